@@ -14,6 +14,7 @@ from starlette.types import ASGIApp
 from app.config.service import HttpConfig
 from app.errors import InputError
 from app.opcua.certificates import own_certificate
+from app.rest.connection import HttpConnection
 
 MOST_CONNECTIONS = 500
 
@@ -55,6 +56,7 @@ class HttpServer:
             log_config=None,
             access_log=False,
             lifespan="off",
+            http=HttpConnection,
             ws="none",
             server_header=False,
             proxy_headers=False,

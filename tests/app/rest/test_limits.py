@@ -2,8 +2,11 @@
 
 import gzip
 import json
+import socket
 import subprocess
 import sys
+from contextlib import ExitStack
+from http.client import HTTPResponse
 from pathlib import Path
 
 import httpx
@@ -69,6 +72,37 @@ def test_a_sheet_past_a_limit_is_refused(capped, make, cause):
     answer = capped.api.post("/assays/import", files={"file": ("lab.csv", make())})
     assert answer.status_code in (413, 422)
     assert cause in answer.json()["detail"]
+
+
+def test_endless_headers_are_cut_off(capped):
+    with socket.create_connection(("127.0.0.1", capped.http_port), timeout=30) as client:
+        client.sendall(b"GET /health HTTP/1.1\r\nCookie: ")
+        with pytest.raises(ConnectionError):
+            for _ in range(200):
+                client.sendall(b"x" * MEGABYTE)
+    assert capped.api.get("/me").is_success
+
+
+def test_clients_that_fall_silent_are_dropped_and_an_idle_one_is_not(service):
+    whole = b"GET /health HTTP/1.1\r\nHost: plant\r\n\r\n"
+    with ExitStack() as stack:
+        idle, mute, halting, halting_later = (
+            stack.enter_context(socket.create_connection(("127.0.0.1", service.http_port), 60))
+            for _ in range(4)
+        )
+
+        def status_of(client):
+            client.sendall(whole)
+            answer = HTTPResponse(client)
+            answer.begin()
+            answer.read()
+            return answer.status
+
+        assert status_of(idle) == status_of(halting_later) == 200
+        halting.sendall(whole[:30])
+        halting_later.sendall(whole[:30])
+        assert [each.recv(1) for each in (mute, halting, halting_later)] == [b""] * 3
+        assert status_of(idle) == 200
 
 
 def test_no_generated_request_gives_a_server_error(service, tmp_path):
