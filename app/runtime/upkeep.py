@@ -18,14 +18,15 @@ _EVERY_S = 600.0
 _DAY = 86400.0
 # Readings that came on time are kept only so that a late one can be averaged with them.
 READINGS_KEPT_S = _DAY
-_LOCK_PATIENCE = 10  # tries
+LOCK_EVERY_S = 2.0
+LOCK_PATIENCE = 10  # tries
 
 
 async def hold_lock(lock: DataLock) -> None:
     """Raises InputError if another service took the database while it was away."""
     refusals = 0
     while True:
-        await asyncio.sleep(2.0)
+        await asyncio.sleep(LOCK_EVERY_S)
         try:
             await asyncio.to_thread(lock.renew)
             refusals = 0
@@ -34,7 +35,7 @@ async def hold_lock(lock: DataLock) -> None:
         except InputError:
             # After a network cut, our own lost session holds it until the server notices.
             refusals += 1
-            if refusals > _LOCK_PATIENCE:
+            if refusals > LOCK_PATIENCE:
                 raise
 
 
