@@ -1,7 +1,6 @@
 """Backups: one zip file that restores to either kind of database."""
 
 import json
-import os
 import shutil
 import tempfile
 import time
@@ -43,8 +42,6 @@ def back_up(plant: Plant, plant_file: Path, out: Path) -> None:
             draft.touch(0o600)  # it holds the server's private key
             with draft.open("wb") as file:
                 _pack(file, plant, plant_file, copy)
-                file.flush()
-                os.fsync(file.fileno())
 
 
 def _pack(file: BinaryIO, plant: Plant, plant_file: Path, copy: Path) -> None:

@@ -1,5 +1,6 @@
 """Writing a file so that a failure leaves the old one as it was."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,4 +22,7 @@ def replacing(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=target.parent) as folder:
         draft = Path(folder) / target.name
         yield draft
+        # Otherwise a power cut could keep the new name and lose the content.
+        with draft.open("r+b") as written:
+            os.fsync(written.fileno())
         draft.replace(target)

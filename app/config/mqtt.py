@@ -1,11 +1,11 @@
 """The broker through which remote workers send their cameras' features."""
 
-from ipaddress import ip_address
 from typing import Self
 
 from pydantic import Field, model_validator
 
 from app.config.fields import PlantPath, Port, Section
+from app.config.opcua import is_loopback
 
 
 class MqttConfig(Section):
@@ -23,7 +23,7 @@ class MqttConfig(Section):
     def uses_tls(self) -> bool:
         if self.tls is not None:
             return self.tls
-        return bool(self.ca_file or self.cert_file) or not _is_loopback(self.host)
+        return bool(self.ca_file or self.cert_file) or not is_loopback(self.host)
 
     @property
     def broker_port(self) -> int:
@@ -38,10 +38,3 @@ class MqttConfig(Section):
         if self.tls is False and (self.ca_file or self.cert_file):
             raise ValueError("ca_file and cert_file have no effect with tls = false")
         return self
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -1,10 +1,8 @@
 """This installation's own certificate, for OPC UA in both directions and for HTTPS."""
 
 import ipaddress
-import os
 import secrets
 import socket
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -17,6 +15,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from filelock import FileLock
 
 from app.errors import InputError
+from app.files import replacing
 
 # A DCS trusts this very certificate, so it is made to outlast the plant and never renews itself.
 LIFETIME_YEARS = 30
@@ -95,13 +94,9 @@ def is_in_date(certificate: x509.Certificate) -> bool:
 
 
 def write_whole(path: Path, content: bytes, mode: int = 0o644) -> None:
-    """Replace a file so that no reader, and no crash, meets half of it."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as draft:
-        draft.write(content)
-        draft.flush()
-        os.fsync(draft.fileno())
-    Path(draft.name).chmod(mode)
-    Path(draft.name).replace(path)
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+        draft.chmod(mode)
 
 
 def _printable(text: str) -> str:

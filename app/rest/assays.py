@@ -19,11 +19,13 @@ from app.rest.fields import (
     From,
     Instant,
     Number,
+    Offset,
     Remark,
     RowId,
     Text,
     TimeText,
     To,
+    next_offset,
     read_span,
     read_time,
 )
@@ -181,7 +183,7 @@ async def list_assays(
     start: From = None,
     to: To = None,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 500,
-    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
+    offset: Offset = 0,
 ) -> Any:
     """Latest sample first, voided assays included."""
     first, last = read_span(start, to, parts.service.plant.plant)
@@ -189,7 +191,7 @@ async def list_assays(
     found, total = await parts.service.database.read(
         lambda c: (assays.find(c, search, limit, offset), assays.count(c, search))
     )
-    following = offset + limit if offset + limit < total else None
+    following = next_offset(offset, limit, total)
     return {"items": list(map(_out, found)), "total": total, "next_offset": following}
 
 

@@ -15,10 +15,12 @@ from app.rest.fields import (
     Body,
     From,
     Number,
+    Offset,
     RowId,
     Text,
     TimeText,
     To,
+    next_offset,
     read_span,
     read_time,
     require,
@@ -166,7 +168,7 @@ async def list_spectra(
     start: From = None,
     to: To = None,
     limit: Annotated[int, Query(ge=1, le=2000)] = 100,
-    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
+    offset: Offset = 0,
 ) -> ScanPage:
     """Latest sample first."""
     first, last = read_span(start, to, parts.service.plant.plant)
@@ -179,7 +181,7 @@ async def list_spectra(
             store.count(c, found.name, *wanted),
         )
     )
-    following = offset + limit if offset + limit < total else None
+    following = next_offset(offset, limit, total)
     return ScanPage(items=list(map(answers.scan_out, scans)), total=total, next_offset=following)
 
 
