@@ -65,6 +65,12 @@ def assay_overdue(summary: Summary | None, now: float, is_stopped: bool) -> Find
     return Finding("overdue", f"No sample for over {spoken(round(now - last))}: take one")
 
 
+def first_assay_overdue(waited: float, patience: float | None, is_stopped: bool) -> Finding:
+    if is_stopped or patience is None or waited <= patience:
+        return WELL
+    return Finding("overdue", "No assay has come yet: take a sample")
+
+
 def worse_than_last_assay(summary: Summary | None) -> Finding:
     if summary is None:
         return _NO_MODEL

@@ -1,6 +1,7 @@
 """The alarms of a plant, and their tags. Light to import."""
 
 import difflib
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -70,14 +71,30 @@ def alarms_of(plant: "Plant") -> list[Alarm]:
 
 
 def alarm_tags(plant: "Plant", known: Mapping[str, Tag]) -> list[Tag]:
-    """Raises InputError for a limit that is on none of the known tags."""
+    """Raises InputError for a limit that is on none of the known tags, or cannot be passed."""
     for name, config in plant.alarms.items():
         if config.tag not in known:
             close = difflib.get_close_matches(config.tag.lower()[:100], known, n=1)
             advice = f"; did you mean {close[0]}?" if close else ""
             raise InputError(f"alarms.{name}.tag: there is no tag {config.tag!r}{advice}")
+        # These are bad, refused or held to their range when they would leave it.
+        if config.tag in {*plant.inputs, *plant.sensors, *plant.assayed}:
+            _check_within(name, config, known[config.tag])
     flags = (Tag(each.name, "alarm", each.message, data_type="bool") for each in alarms_of(plant))
     return [*flags, ACTIVE, UNACKNOWLEDGED]
+
+
+def _check_within(name: str, config: AlarmConfig, tag: Tag) -> None:
+    lowest, highest = tag.range or (-math.inf, math.inf)
+    for side, limit, end, sign in (
+        ("low", config.low, lowest, -1),
+        ("high", config.high, highest, 1),
+    ):
+        if limit is not None and sign * limit >= sign * end:
+            raise InputError(
+                f"alarms.{name}.{side}: {tag.name} can never pass {limit:g}, since its range is "
+                f"{lowest:g} to {highest:g}"
+            )
 
 
 def _built_in(

@@ -25,7 +25,9 @@ class Latch:
     ) -> None:
         self.latest, self.doubt = latest, ""
         self._delay, self._settling = delay, settling
-        self._pending: tuple[str, float] | None = None
+        self.is_checked = False
+        self._found: str | None = None
+        self._lasted = self._followed = 0.0
 
     @property
     def cause(self) -> str:
@@ -37,16 +39,17 @@ class Latch:
         return self.latest is not None and self.latest.acknowledged_at is None
 
     def follow(self, finding: Finding, now: float, monotonic: float) -> str | None:
-        """Returns "raised" or "cleared" when that happens. Without a finding, the state holds."""
-        self.doubt = finding.doubt
-        if finding.cause is None or finding.cause == self.cause:
-            self._pending = None
+        """Returns "raised" or "cleared" when that happens. Without a finding, the state holds
+        and so does the count of the delay: a value that flickers bad must still raise it."""
+        step, self._followed = monotonic - self._followed, monotonic
+        self.doubt, self.is_checked = finding.doubt, finding.cause is not None
+        if finding.cause is None:
             return None
-        if self._pending is None or self._pending[0] != finding.cause:
-            self._pending = finding.cause, monotonic
-        if monotonic - self._pending[1] < (self._delay if finding.cause else self._settling):
+        self._lasted = self._lasted + step if finding.cause == self._found else 0.0
+        self._found = finding.cause
+        needed = self._delay if finding.cause else self._settling
+        if finding.cause == self.cause or self._lasted < needed:
             return None
-        self._pending = None
         if self.latest and not finding.cause:
             self.latest = replace(self.latest, cleared_at=now)
             return "cleared"

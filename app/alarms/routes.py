@@ -21,6 +21,7 @@ class AlarmOut(BaseModel):
     priority: Priority
     active: bool
     needs_acknowledging: bool = Field(description="It stays so after the alarm has cleared")
+    checked: bool = Field(description="False while its condition cannot be told")
     doubt: str = Field(description="Why its condition cannot be told, or only uncertainly")
     delay_s: float
     low: float | None = None
@@ -44,6 +45,7 @@ def _out(parts: Context, name: str) -> AlarmOut:
             "id": name,
             "active": bool(latch.cause),
             "needs_acknowledging": latch.needs_acknowledging,
+            "checked": latch.is_checked,
             "doubt": latch.doubt,
             "delay_s": alarm.delay,
         }
@@ -54,12 +56,16 @@ def _out(parts: Context, name: str) -> AlarmOut:
 async def list_alarms(
     parts: Parts,
     standing: Annotated[bool, Query(description="Only the active or unacknowledged")] = False,
+    unchecked: Annotated[bool, Query(description="With those, limits that go unchecked")] = False,
 ) -> list[AlarmOut]:
     """Their history is in /events, as alarm_raised, alarm_cleared and alarm_acknowledged."""
     return [
         _out(parts, name)
         for name, latch in parts.alarms.latches.items()
-        if not standing or latch.cause or latch.needs_acknowledging
+        if not standing
+        or latch.cause
+        or latch.needs_acknowledging
+        or (unchecked and not latch.is_checked and name in parts.service.plant.alarms)
     ]
 
 

@@ -84,10 +84,13 @@ class Alarms:
             case "bad_picture":
                 return conditions.bad_picture(self._cameras.state(subject))
             case "assay_overdue":
-                running = service.sensors[subject].spec.running
-                flag = service.tags.read(running).value if running else None
+                spec, summary = service.sensors[subject].spec, self._summaries.get(subject)
+                flag = service.tags.read(spec.running).value if spec.running else None
                 is_stopped = flag is not None and flag < 0.5
-                return conditions.assay_overdue(self._summaries.get(subject), now, is_stopped)
+                if summary and summary.last_sampled_at is None:
+                    waited = time.monotonic() - self._started
+                    return conditions.first_assay_overdue(waited, spec.assay_overdue, is_stopped)
+                return conditions.assay_overdue(summary, now, is_stopped)
             case "worse_than_last_assay":
                 return conditions.worse_than_last_assay(self._summaries.get(subject))
 

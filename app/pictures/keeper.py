@@ -1,7 +1,6 @@
 """Takes a picture of each camera regularly, since an assay names its moment only hours later."""
 
 import asyncio
-import contextlib
 import logging
 
 import numpy as np
@@ -11,7 +10,6 @@ from app.cameras.hub import Cameras
 from app.pictures.store import PictureStore
 from app.pictures.thinning import Floats
 from app.runtime.service import Service
-from app.storage.database import StorageError
 from app.storage.schema import assays
 
 log = logging.getLogger(__name__)
@@ -25,8 +23,7 @@ class PictureKeeper:
         self.store = PictureStore(service.plant.plant.data_dir / "pictures")
         self._every = self._config.every or min(service.period, 60.0)
         # A picture further than this from a moment does not show it.
-        self.near_s = 10 * self._every
-        self._samples: dict[str, Floats] = {}
+        self.near_s = max(10 * self._every, 600.0)
         self._writing = asyncio.Lock()
         self._problem = ""
 
@@ -51,10 +48,10 @@ class PictureKeeper:
         async with self._writing:
             try:
                 if self.store.size and self.store.size + len(jpeg) > 0.99 * limit:
-                    with contextlib.suppress(StorageError):
-                        self._samples = await self._service.database.read(self._sampling_times)
+                    # Without the database, no picture goes: it might be that of an assay.
+                    samples = await self._service.database.read(self._sampling_times)
                     room = max(int(_THIN_TO * limit) - len(jpeg), 0)
-                    await asyncio.to_thread(self.store.thin, room, now, self._samples, self.near_s)
+                    await asyncio.to_thread(self.store.thin, room, now, samples, self.near_s)
                 await asyncio.to_thread(self.store.add, camera, now, jpeg)
                 self._problem = ""
             except OSError as error:

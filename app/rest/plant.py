@@ -1,5 +1,7 @@
 """What the service is, and who is asking."""
 
+import asyncio
+import time
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
@@ -8,7 +10,7 @@ from fastapi import APIRouter
 
 from app.rest.context import Anyone, Parts
 from app.storage.tokens import Caller
-from app.times import iso
+from app.times import iso, utc_offsets
 
 router = APIRouter(tags=["Plant"])
 
@@ -24,11 +26,16 @@ async def read_caller(caller: Anyone) -> Caller:
 async def read_plant(parts: Parts) -> dict[str, Any]:
     """The plant's settings that a client needs, and the definition of every tag."""
     service, plant = parts.service, parts.service.plant
+    # An offline screen's own rules for time zones may be years old.
+    next_year = time.gmtime(service.clock()).tm_year + 1
+    offsets = await asyncio.to_thread(utc_offsets, plant.plant.timezone, next_year)
     return {
         "name": plant.plant.name,
         "version": VERSION,
         "simulated": plant.plant.simulated,
         "timezone": plant.plant.timezone,
+        "utc_offsets": [{"from": iso(start), "offset_s": offset} for start, offset in offsets],
+        "decimal": plant.plant.decimal,
         "period_s": service.period,
         "time": iso(service.clock()),
         "opcua": plant.opcua.url,

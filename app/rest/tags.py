@@ -36,6 +36,7 @@ router = APIRouter(tags=["Tags"])
 
 MOST_READINGS = 50_000
 MOST_POINTS = 100_000
+_STORED_WITHIN_S = 5.0
 
 
 class TagReading(BaseModel):
@@ -135,12 +136,16 @@ async def read_history(
     now, found = service.clock(), service.tags[tag]
     end = now if last is None else last
     span = (end - 86400 if first is None else first, end)
-    query = _assay_trend if found.kind == "lab" else trends.trend
-    means = await service.database.read(query, found, *span, points - 1)
+    has_present = found.kind != "lab" and span[0] <= now <= end + service.period
+    due = min(now, end) - service.period - _STORED_WITHIN_S if has_present else -math.inf
+    if found.kind == "lab":
+        means = await service.database.read(_assay_trend, found, *span, points - 1)
+    else:
+        means = await service.database.read(trends.trend, found, *span, points - 1, due)
     rows = list(
         zip(means.ends.tolist(), means.numbers[:, 0].tolist(), means.qualities[:, 0], strict=True)
     )
-    if found.kind != "lab" and span[0] <= now <= end + service.period:
+    if has_present:
         present = service.tags.read(tag)
         value = math.nan if present.value is None else present.value
         rows.append((min(now, end), value, np.uint8(present.quality)))

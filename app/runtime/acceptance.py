@@ -13,7 +13,7 @@ from app.storage import assays, events
 from app.storage.assays import Filing, StoredAssay
 from app.storage.events import Record
 from app.tags import LARGEST_VALUE
-from app.times import iso
+from app.times import spoken
 
 if TYPE_CHECKING:
     from app.tables.assays import SheetCell
@@ -40,7 +40,7 @@ def refusal(assayed: Mapping[str, LabConfig], assay: StoredAssay, now: float) ->
     if not math.isfinite(assay.value) or not low <= assay.value <= high:
         return f"value: {assay.value:g} is outside the range of {assay.tag}, {low:g} to {high:g}"
     if assay.sampled_at > now + CLOCK_SLACK_S:
-        return f"sampled_at: {iso(assay.sampled_at)} is in the future; it is now {iso(int(now))}"
+        return f"sampled_at: the time is {spoken(assay.sampled_at - now)} in the future"
     if assay.sampled_at <= 0:
         return "sampled_at: the time is before 1970"
     start = assay.sampled_from

@@ -42,5 +42,7 @@ async def read_separator(parts: Parts, separator: str) -> dict[str, Any]:
     require("separator", separator, service.plant.separators)
     overview = _overview(service, separator)
     for key, comparison in comparisons(separator, service.plant.separators[separator]).items():
-        overview[key] |= with_iso_times(asdict(await record_of(service, comparison)))
+        record = await record_of(service, comparison)
+        overview[key] |= with_iso_times(asdict(record))
+        overview[key]["worse_than_last_assay"] = record.worse_than_last_assay
     return overview

@@ -137,5 +137,12 @@ def thin(means: Means, points: int) -> Means:
     return periods.merge([([0], kept), ([0], Means.missing(means.ends[lasts[breaks]], 1))], 1)
 
 
-def trend(connection: Connection, tag: Tag, start: float, end: float, points: int) -> Means:
-    return thin(_stored(connection, tag, start, end, points), points)
+def trend(
+    connection: Connection, tag: Tag, start: float, end: float, points: int, due: float = -math.inf
+) -> Means:
+    """`due` is where the stored trend should reach. If it stops short, it ends in a gap."""
+    stored = _stored(connection, tag, start, end, points)
+    if not len(stored.ends) or stored.ends[-1] >= due:
+        return thin(stored, points)
+    gap = Means.missing(np.minimum(stored.ends[-1:] + 1, due), 1)
+    return periods.merge([([0], thin(stored, points - 1)), ([0], gap)], 1)

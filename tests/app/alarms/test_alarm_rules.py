@@ -37,6 +37,11 @@ def test_a_bad_value_neither_raises_nor_clears():
     assert walk([None, 19, None, 25, None], low=20) == ["", "below", "below", "", ""]
 
 
+def test_a_bad_value_pauses_the_delay():
+    causes = walk([19, 19, None, None, None, 19, None, 19], low=20, delay="3s")
+    assert causes == [""] * 7 + ["below"]
+
+
 def test_a_jump_to_the_other_limit_is_a_new_alarm():
     config, latch = AlarmConfig(tag="grade", low=20, high=30, deadband=1), Latch(0)
 
@@ -91,10 +96,12 @@ def test_a_worse_model_is_reported_with_its_ratio():
         ('tag = "levle"\nlow = 1', "alarms.a.tag: there is no tag 'levle'; did you mean level"),
         ('tag = "level"\nlow = 2\nhigh = 1', "low must be below high"),
         ('tag = "level"\nlow = 1\nhigh = 2\ndeadband = 3', "deadband is wider"),
+        ('tag = "level"\nhigh = 500', "alarms.a.high: level can never pass 500"),
+        ('tag = "level"\nlow = 0', "alarms.a.low: level can never pass 0"),
         ('tag = "level"\nlow = "1,5"', "alarms.a.low"),
         ('tag = "level"\nlow = 1\ndelay = 30', "give a unit"),
     ],
 )
 def test_a_wrong_alarm_is_refused_by_name(tmp_path, lines, words):
     with pytest.raises(InputError, match=words):
-        parse_plant(f"[inputs.level]\n[alarms.a]\n{lines}", tmp_path)
+        parse_plant(f"[inputs.level]\nrange = [0, 500]\n[alarms.a]\n{lines}", tmp_path)

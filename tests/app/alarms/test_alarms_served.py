@@ -40,6 +40,11 @@ def test_alarms_are_tags_are_acknowledged_and_outlive_a_crash(tmp_path):
     with RunningService(tmp_path, PLANT) as service:
         unchecked = service.wait_for_quality("high_level", "uncertain")
         assert unchecked["value"] == 0 and "while level is bad" in unchecked["reason"]
+        assert (
+            "No assay has come" in alarm_when(service, "grade.assay_overdue", active=True)["reason"]
+        )
+        listed = service.get("/alarms", standing=True, unchecked=True)
+        assert [each["checked"] for each in listed if each["id"] == "high_level"] == [False]
         set_level(service, 320)
         service.post_assay("grade", 24.0, time.time() - 7200)
         raised = alarm_when(service, "high_level", active=True, needs_acknowledging=True)

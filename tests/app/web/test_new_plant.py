@@ -18,6 +18,9 @@ source = "missing.mp4"
 cameras = ["rougher1"]
 [sensors.zn_grade]
 model = "last-assay"
+[alarms.low_feed]
+tag = "feed_rate"
+low = 300
 """
 
 
@@ -42,6 +45,22 @@ def test_every_view_says_what_is_missing(screen, service):
         expect(page.locator("main")).to_contain_text(words[view])
         expect(page.locator("main")).not_to_contain_text(re.compile("NaN|null|undefined"))
     expect(page.locator(".simulated")).to_have_count(0)
+    expect(page.locator("footer")).to_contain_text("1 limit not checked")
+
+
+def test_the_lab_must_choose_between_tags_and_the_choice_is_kept(screen, service):
+    page = screen.open(service.tokens["lab"], "lab")
+    tag = screen.panel("Enter an assay").get_by_role("combobox").first
+    expect(tag).to_be_focused()
+    expect(tag).to_have_value("")
+    screen.go("cell/rougher1")
+    screen.go("lab")
+    expect(tag).to_have_value("cu_grade")
+    tag.select_option("zn_grade")
+    screen.go("alarms")
+    screen.go("lab")
+    expect(tag).to_have_value("zn_grade")
+    expect(page.get_by_label("Sampled at")).to_be_focused()
 
 
 def test_no_number_outlives_the_service_and_the_page_recovers_unaided(screen, service):
@@ -90,3 +109,12 @@ def test_a_revoked_token_ends_the_session(screen, service):
     expect(page.get_by_role("alert")).to_contain_text("unknown or revoked")
     expect(page.locator(".tile")).to_have_count(0)
     screen.forgive("401")
+
+
+def test_a_new_release_reloads_the_page(screen, service):
+    page = screen.open(service.tokens["viewer"])
+    newer = service.get("/plant") | {"version": "99"}
+    page.route("**/api/v1/plant", lambda route: route.fulfill(json=newer))
+    with page.expect_event("load"):
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    screen.wait_until("live")

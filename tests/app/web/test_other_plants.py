@@ -74,3 +74,15 @@ def test_spectra_are_uploaded_shown_and_labelled(screen, service):
         samples.get_by_label("The lab's class").select_option(value=label or "")
         wait_for(lambda label=label: service.get("/spectra/ore")["latest"]["lab_class"] == label)
         expect(page.locator(".headline .number")).to_have_text(label or "waste")
+
+
+@pytest.mark.parametrize(("role", "may_upload"), [("viewer", False), ("ingest", True)])
+def test_only_the_lab_labels_spectra_and_a_viewer_uploads_none(screen, service, role, may_upload):
+    table = frame_of(graded(1, gangue=0.5), sample=[role]).drop(columns="grade")
+    files = {"file": ("belt.csv", table.to_csv(index=False))}
+    assert service.api.post("/spectra/ore/import", files=files).is_success
+    screen.open(service.tokens[role], "cell/ore")
+    samples = screen.panel("Samples")
+    expect(samples).to_contain_text(role)
+    expect(samples.get_by_label("Upload spectra")).to_have_count(int(may_upload))
+    expect(samples.get_by_label("The lab's class")).to_have_count(0)

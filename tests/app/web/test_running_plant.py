@@ -124,7 +124,7 @@ def test_each_role_sees_every_view_with_only_its_own_controls(screen, service, r
         assert page.locator("main").evaluate("main => main.scrollWidth <= main.clientWidth")
         controls |= set(page.locator("main button, footer button, .file").all_inner_texts())
     lab = {"Store", "Choose a file", "Amend", "Void", "Acknowledge"}
-    engineer = {"Exclude", "Roll back"}
+    engineer = {"Freeze", "Exclude", "Roll back"}
     assert controls & (lab | engineer) == {"lab": lab, "engineer": lab | engineer}.get(role, set())
     expect(page.locator("h1")).to_have_text(MARKUP)
     assert not any("/x" in url for url in screen.requests)
@@ -146,6 +146,13 @@ def test_signing_in_and_out(screen, service):
     page.reload()
     expect(page.locator(".caller")).to_contain_text("lab")
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    page.get_by_role("button", name="Sign out").click()
+    page.get_by_label("Token").fill(service.tokens["viewer"])
+    page.get_by_label("Stay signed in").check()
+    page.get_by_role("button", name="Sign in").click()
+    screen.wait_until("live")
+    page.evaluate("sessionStorage.clear()")
+    page.reload()
     page.get_by_role("button", name="Sign out").click()
     page.reload()
     expect(page.get_by_label("Token")).to_be_visible()
@@ -270,6 +277,98 @@ def test_an_hour_that_came_twice_must_be_chosen(screen, service):
     form.get_by_role("button", name="Store").click()
     expect(form.get_by_role("status")).to_contain_text("3 Nov 2024 01:30")
     assert stored(service, "twice")[0]["sampled_at"] == "2024-11-03T05:00:00Z"
+    for label in ("Date", "Sampled at"):
+        expect(form.get_by_label(label)).to_have_value("")
+
+
+def test_assays_typed_while_others_are_under_way_are_stored_or_shown_as_refused(screen, service):
+    page = screen.open(service.tokens["lab"], "lab/cu_feed")
+    form, held = screen.panel("Enter an assay"), []
+    page.route("**/api/v1/assays", lambda route: held.append(route))
+    for age, value in ((600, "77"), (480, "1.1"), (360, "<0,02")):
+        type_in_turn(page, local(time.time() - age), value, "hurried")
+        page.keyboard.press("Enter")
+    type_in_turn(page, "now", "1.")
+    wait_for(lambda: page.evaluate("1") and len(held) == 3)
+    for route in held:
+        route.continue_()
+    expect(form.get_by_role("status")).to_contain_text("cu_feed <0.02 %")
+    expect(form).to_contain_text(re.compile("Not stored: cu_feed 77, .*outside the range"))
+    screen.forgive("422")
+    wait_for(lambda: [each["value"] for each in stored(service, "hurried")] == [0.02, 1.1])
+    page.keyboard.type("5")
+    expect(form.get_by_label("Value")).to_have_value("1.5")
+    screen.go("overview")
+    expect(screen.panel("Other values")).to_contain_text(re.compile(r"<0.020*%· \d+ min ago"))
+
+
+def test_an_assay_sent_again_after_a_lost_answer_is_stored_once(screen, service):
+    def lose_the_answer(route):
+        route.fetch()
+        route.abort()
+
+    page = screen.open(service.tokens["lab"], "lab/cu_feed")
+    form = screen.panel("Enter an assay")
+    page.route("**/api/v1/assays", lose_the_answer, times=1)
+    type_in_turn(page, "now", "2.5", "again")
+    page.keyboard.press("Enter")
+    expect(form.get_by_role("alert")).to_contain_text("does not answer")
+    screen.forgive("net::ERR_FAILED")
+    page.wait_for_timeout(1100)
+    page.keyboard.press("Enter")
+    expect(form.get_by_role("status")).to_contain_text("stored before")
+    assert len(stored(service, "again")) == 1
+
+
+def test_plant_time_does_not_rest_on_the_screens_clock_or_zone_rules(screen, service):
+    screen.page.add_init_script("Date.now = () => 0; Intl.DateTimeFormat = undefined")
+    page = screen.open(service.tokens["lab"], "lab")
+    when = time.time() - 600
+    page.keyboard.type(local(when))
+    expected = f"{local(when, '%-d %b %H:%M')} plant time, 1"
+    expect(screen.panel("Enter an assay")).to_contain_text(expected)
+    around_midnight = page.evaluate("""async () => {
+        const { link } = await import("/static/js/core/link.js");
+        const { TimeField } = await import("/static/js/widgets/time-field.js");
+        const now = link.now;
+        link.now = () => Date.parse("2025-01-10T23:58-03:30");
+        const found = ["0000", "0020", "2350"].map((text) => {
+            const field = new TimeField("");
+            field.input.value = text;
+            return (field.instant - link.now()) / 60000;
+        });
+        link.now = now;
+        return found;
+    }""")
+    assert around_midnight == [2, 22 - 24 * 60, -8]
+
+
+def test_a_failed_action_is_reported(screen, service):
+    page = screen.open(service.tokens["viewer"], "setup")
+    page.route("**/tag-list", lambda route: route.fulfill(status=502, body="Bad gateway"))
+    page.get_by_role("button", name="Download the tag list").click()
+    expect(page.locator(".banners")).to_contain_text("HTTP 502")
+    screen.forgive("502")
+
+
+def test_a_hidden_page_asks_for_nothing(screen, service):
+    page = screen.open(service.tokens["viewer"], "cell")
+    expect(page.locator(".trends .scatterlayer").first).to_be_visible()
+    hide = """hidden => {
+        Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+        document.dispatchEvent(new Event("visibilitychange"));
+    }"""
+    page.evaluate(hide, True)
+    expect(page.locator(".headline .number")).to_have_text("—")
+
+    def is_silent():
+        before = len(screen.requests)
+        page.wait_for_timeout(2500)
+        return len(screen.requests) == before
+
+    wait_for(is_silent)
+    page.evaluate(hide, False)
+    screen.wait_until("live")
 
 
 def test_a_trend_runs_straight_through_a_change_of_the_clocks(screen, service):
@@ -340,6 +439,10 @@ def test_a_drawing_gives_lines_that_the_plant_file_takes(screen, service):
     for corner in ((0.1, 0.1), (0.9, 0.1), (0.5, 0.9)):
         drag(page, area, corner, corner)
     assert camera().roi == ((32, 24), (288, 24), (160, 216))
+
+    stretched = service.get("/cameras/rougher1") | {"stream_size": [320, 180], "mm_per_pixel": 2}
+    page.route("**/cameras/rougher1", lambda route: route.fulfill(json=stretched))
+    expect(lines).to_contain_text(re.compile(r"frame_size = \[320, 180\]\s+# Remove mm_per_pixel"))
 
     with page.expect_download() as download:
         page.get_by_role("button", name="Download the tag list").click()

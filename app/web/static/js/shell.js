@@ -34,6 +34,12 @@ export function shell(session, plant, signOut) {
   let scope = new Scope();
   let subject = "";
 
+  /** For a view that changes its subject without being drawn anew. */
+  function choose(id) {
+    subject = id;
+    history.replaceState(null, "", `#/${main.dataset.view}/${id}`);
+  }
+
   function route() {
     const [, asked, id] = location.hash.split("/");
     const name = VIEWS.has(asked) ? asked : "overview";
@@ -45,7 +51,7 @@ export function shell(session, plant, signOut) {
     for (const [each, tab] of tabs) tab.ariaCurrent = each === name ? "page" : null;
     document.title = `${title} · ${plant.name}${plant.simulated ? " (simulated)" : ""}`;
     main.dataset.view = name;
-    fill(main, view({ scope, plant, alarms, subject })).scrollTo(0, 0);
+    fill(main, view({ scope, plant, alarms, subject, choose })).scrollTo(0, 0);
   }
 
   session.on(window, "hashchange", route);
@@ -87,6 +93,7 @@ function banners(scope) {
   let trouble = { message: "", until: 0 };
   troubles.report = (message) =>
     (trouble = { message, until: performance.now() + TROUBLE_SHOWN_MS });
+  scope.on(link, "back", () => (trouble.until = 0));
   const draw = drawer(element, (isLost, heard, problem) => {
     const since = heard ? `Last heard ${stamp(heard)}. ` : "";
     if (!isLost) return problem && h("p.banner", icon("uncertain"), problem);

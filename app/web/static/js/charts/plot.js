@@ -39,6 +39,7 @@ export class Plot {
   #size = null;
   #figure = null;
   #isHeld = false;
+  #isBehind = false;
 
   /** `listeners` are by the name of Plotly's event. */
   constructor(scope, listeners = {}) {
@@ -51,9 +52,14 @@ export class Plot {
     });
     scope.on(theme, "change", redraw);
     // Drawing anew would break off a drag.
-    scope.on(this.element, "pointerdown", () => (this.#isHeld = true));
-    for (const type of ["pointerup", "pointercancel"])
-      scope.on(window, type, () => (this.#isHeld = false));
+    scope.on(this.element, "pointerdown", (event) => (this.#isHeld = event.button === 0));
+    // A menu swallows the release. Plotly gets to finish its own handling first.
+    const release = () => {
+      this.#isHeld = false;
+      setTimeout(() => this.#isBehind && redraw());
+    };
+    for (const type of ["pointerup", "pointercancel", "contextmenu"])
+      scope.on(window, type, release);
     scope.onClose(() => window.Plotly?.purge(this.#graph));
   }
 
@@ -61,6 +67,7 @@ export class Plot {
   async show(figure) {
     this.#figure = figure;
     await loadPlotly();
+    this.#isBehind = this.#isHeld;
     if (!this.#size || this.#isHeld || this.#scope.closed) return;
     const { data, layout, config } = this.#figure(this.#size);
     const font = { family: getComputedStyle(document.body).fontFamily, size: 0.8 * rem() };

@@ -36,7 +36,8 @@ export async function call(method, target, { query = {}, body, as = "json", with
   let answer, content;
   try {
     answer = await fetch(url, { method, headers, body, signal: aborter.signal });
-    content = await answer[answer.ok ? as : "json"]();
+    const failed = { detail: `The service failed (HTTP ${answer.status}): see its log.` };
+    content = await (answer.ok ? answer[as]() : answer.json().catch(() => failed));
   } catch {
     const unsure = method === "GET" ? "" : " Check whether this was stored once it is back.";
     throw new ApiError(0, `The service does not answer.${unsure}`);

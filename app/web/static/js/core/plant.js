@@ -18,7 +18,7 @@ export class Plant {
       call("GET", "/sensors"),
     ]);
     link.setClock(time);
-    setZone(settings.timezone);
+    setZone(settings.utc_offsets);
     const inputs = sensors.map((sensor) => [sensor.id, sensor.inputs]);
     return new Plant(settings, me, inputs);
   }

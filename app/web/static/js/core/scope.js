@@ -51,7 +51,7 @@ export class Scope {
       return true;
     } catch (error) {
       if (!(error instanceof ApiError || error instanceof Closed)) reportError(error);
-      else if (error.status && !this.closed) troubles.report(error.message);
+      else if (!this.closed && link.state === "live") troubles.report(error.message);
       return false;
     }
   }

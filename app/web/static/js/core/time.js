@@ -1,25 +1,25 @@
 // Plant time. Instants are ms since 1970 UTC; a "wall" time is the plant's clock read as if UTC.
 
+import { link } from "./link.js";
+
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
 export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
 
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
-let offsetFormat;
+let offsets;
 
-export function setZone(timeZone) {
-  offsetFormat = new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" });
+/** Takes the service's `utc_offsets`, so that the browser's own idea of the zone plays no part. */
+export function setZone(changes) {
+  offsets = changes.map(({ from, offset_s }) => [Date.parse(from), offset_s * SECOND]).reverse();
 }
 
 export const instant = (time) => (typeof time === "string" ? Date.parse(time) : time);
 
 export const iso = (time) => new Date(time).toISOString();
 
-function offsetAt(time) {
-  const [, sign, hours, minutes] = offsetFormat.format(time).match(/GMT([+-])(\d\d):(\d\d)/) ?? [];
-  return sign ? (sign === "-" ? -1 : 1) * (hours * HOUR + minutes * MINUTE) : 0;
-}
+const offsetAt = (time) => (offsets.find(([from]) => from <= time) ?? offsets.at(-1))[1];
 
 export const wallOf = (time) => instant(time) + offsetAt(instant(time));
 
@@ -41,7 +41,7 @@ export function day(time, withYear = false) {
 /** "14 Mar 06:00", with the seconds if it has any, and the year if that is not obvious. */
 export function stamp(time) {
   const at = instant(time);
-  const isFar = Math.abs(Date.now() - at) > 180 * DAY;
+  const isFar = Math.abs(link.now() - at) > 180 * DAY;
   return `${day(at, isFar)} ${clock(at, at % MINUTE >= SECOND)}`;
 }
 

@@ -37,7 +37,7 @@ export function alarmsView({ scope, plant, alarms }) {
   alarms.follow(scope, (items) => {
     drawStanding(items);
     drawAll(items?.filter((alarm) => alarm.needs_acknowledging) ?? []);
-    if (before !== (before = JSON.stringify(items))) refresh();
+    if (before !== (before = JSON.stringify([items, alarms.unchecked]))) refresh();
   });
   return h(
     "div.alarms",
@@ -102,7 +102,11 @@ function settingsTable(plant, items) {
   const state = (alarm) => {
     if (alarm.active) return alarmMark(alarm, "Active");
     return alarm.doubt
-      ? h("span", { title: alarm.doubt }, badge("unknown", "Unsure"))
+      ? h(
+          "span",
+          { title: alarm.doubt },
+          badge("unknown", alarm.checked ? "Unsure" : "Not checked"),
+        )
       : h("span.quiet", "Normal");
   };
   return table(

@@ -6,7 +6,8 @@ import { assayList } from "./lab/assay-list.js";
 import { entry } from "./lab/entry.js";
 import { sheetUpload } from "./lab/sheet.js";
 
-export function labView({ scope, plant, subject }) {
+export function labView(context) {
+  const { scope, plant } = context;
   if (!plant.assayed.length) {
     const stations = plant.stations.map((id) => [" ", h("a", { href: `#/cell/${id}` }, id)]);
     return h(
@@ -23,6 +24,6 @@ export function labView({ scope, plant, subject }) {
   ];
   const desk =
     plant.may("lab") &&
-    h("div.desk", entry(plant, tags, subject, list.refresh), sheetUpload(list.refresh));
+    h("div.desk", entry(context, tags, list.refresh), sheetUpload(list.refresh));
   return h(`div.lab${desk ? ".with-desk" : ""}`, desk, list.element);
 }

@@ -28,7 +28,7 @@ export function modelView({ scope, plant, subject }) {
   const refresh = scope.every(EVERY_MS, async () => {
     const sensor = await loadScores(scope, id);
     const { accuracy, last_assay_accuracy: holding, coverage, recent } = sensor;
-    drawScores(accuracy, holding, coverage, unit);
+    drawScores(accuracy, holding, sensor.worse_than_last_assay, coverage, unit);
     if (inner) inner.show(sensor);
     const pairs = JSON.stringify(recent);
     if (pairs !== plotted) await parity.show(() => parityFigure(recent, unit));

@@ -32,7 +32,7 @@ export function action(problem, work) {
 }
 
 /** The API words its refusals for programs. */
-function inPeoplesTerms(message) {
+export function inPeoplesTerms(message) {
   const plain = message
     .replace(/^(value|sampled_at|sampled_from|from|to|tag): /, "")
     .replace(/ with PATCH \S+/, " in the list of assays");

@@ -2,9 +2,10 @@
 
 import { call, path } from "../core/api.js";
 import { drawer, h } from "../core/dom.js";
+import { counted } from "../core/format.js";
 import { stamp } from "../core/time.js";
 import { icon } from "./icons.js";
-import { button } from "./parts.js";
+import { badge, button } from "./parts.js";
 
 const urgency = (alarm) =>
   4 * alarm.active + 2 * alarm.needs_acknowledging + (alarm.priority === "high");
@@ -12,17 +13,23 @@ const urgency = (alarm) =>
 export class StandingAlarms extends EventTarget {
   /** Most urgent first; null while that is not known. */
   items = null;
+  /** How many limits cannot be checked, since their value is bad. */
+  unchecked = 0;
 
   constructor(scope) {
     super();
     this.refresh = scope.current(
       1000,
-      () => call("GET", "/alarms", { query: { standing: true } }),
+      () => call("GET", "/alarms", { query: { standing: true, unchecked: true } }),
       (items) => {
+        this.unchecked = items?.filter(({ kind, checked }) => kind === "limit" && !checked).length;
         this.items =
-          items?.sort(
-            (a, b) => urgency(b) - urgency(a) || Date.parse(b.raised_at) - Date.parse(a.raised_at),
-          ) ?? null;
+          items
+            ?.filter((alarm) => alarm.active || alarm.needs_acknowledging)
+            .sort(
+              (a, b) =>
+                urgency(b) - urgency(a) || Date.parse(b.raised_at) - Date.parse(a.raised_at),
+            ) ?? null;
         this.dispatchEvent(new Event("change"));
       },
     );
@@ -55,16 +62,24 @@ export function alarmState(alarm) {
 
 export function alarmLine(scope, plant, alarms) {
   const element = h("div.alarm-line", { role: "status" });
-  const draw = drawer(element, (first, count) => {
-    if (!first) return h("span.quiet", count === 0 ? "No alarms" : "Alarms are not known");
+  const draw = drawer(element, (first, count, unchecked) => {
+    const blind =
+      unchecked > 0 &&
+      h(
+        "a.more",
+        { href: "#/alarms" },
+        badge("uncertain", `${counted(unchecked, "limit")} not checked`),
+      );
+    if (!first) return [h("span.quiet", count === 0 ? "No alarms" : "Alarms are not known"), blind];
     const acknowledge = () => scope.attempt(() => alarms.acknowledge([first]));
     return [
       h("a", { href: "#/alarms" }, alarmMark(first, first.message)),
       h("span.quiet", `${stamp(first.raised_at)} · ${alarmState(first)}`),
       first.needs_acknowledging && plant.may("lab") && button("Acknowledge", acknowledge),
       count > 1 && h("a.more", { href: "#/alarms" }, `and ${count - 1} more`),
+      blind,
     ];
   });
-  alarms.follow(scope, (items) => draw(items?.[0], items?.length));
+  alarms.follow(scope, (items) => draw(items?.[0], items?.length, alarms.unchecked));
   return element;
 }

@@ -7,6 +7,11 @@ import { duration } from "../core/time.js";
 import { icon } from "./icons.js";
 import { badge, simulatedMark } from "./parts.js";
 
+const limitOf = (assay) => (assay.value == null ? "" : (assay.reason.match(/[<>]/)?.[0] ?? ""));
+
+const ageOf = (assay) =>
+  assay.value == null ? "" : `${duration(link.now() - Date.parse(assay.time))} ago`;
+
 /** A badge and a reason, which `show({quality, reason})` keeps up to date. */
 export function qualityParts() {
   const [mark, reason] = [h("span.quality"), h("p.reason")];
@@ -29,14 +34,13 @@ export function sensorReadout(scope, plant, id) {
     const [value, low, high, assayed] = [grade, lower, upper, last].map((each) =>
       fixed(each.value, decimals),
     );
-    const limit = last.reason.match(/[<>]/)?.[0] ?? "";
     quality.show(grade);
     number.dataset.quality = grade.quality;
     number.style.setProperty("--characters", Math.max(value.length, 5));
     setText(number, value);
     setText(interval, grade.value == null ? NONE : `${low} – ${high}`);
-    setText(assay, last.value == null ? NONE : limit + assayed);
-    setText(age, last.value == null ? "" : `${duration(link.now() - Date.parse(last.time))} ago`);
+    setText(assay, last.value == null ? NONE : limitOf(last) + assayed);
+    setText(age, ageOf(last));
   });
   const figures = h(
     "div.readout",
@@ -62,8 +66,8 @@ export function headline(plant, choice, { figures, mark, reason }) {
 }
 
 export function tagValue(scope, plant, name) {
-  const { unit, data_type: type } = plant.tag.get(name);
-  const [element, mark, number] = [h("span.value"), h("span"), h("b")];
+  const { unit, kind, data_type: type } = plant.tag.get(name);
+  const [element, mark, number, age] = [h("span.value"), h("span"), h("b"), h("span.unit")];
   const drawMark = drawer(
     mark,
     (quality) => ["bad", "uncertain"].includes(quality) && icon(quality),
@@ -73,9 +77,12 @@ export function tagValue(scope, plant, name) {
     element.dataset.quality = quality;
     element.title = reason && `${quality}: ${reason}`;
     drawMark(quality);
-    setText(number, type === "float" ? brief(value) : fixed(value, 0));
+    const text = type === "float" ? brief(value) : fixed(value, 0);
+    setText(number, kind === "lab" ? limitOf(read(name)) + text : text);
+    if (kind === "lab") setText(age, value == null ? "" : `· ${ageOf(read(name))}`);
   });
   element.classList.toggle("derived", plant.derived.includes(name));
   element.append(mark, number, h("span.unit", unit));
+  if (kind === "lab") element.append(age);
   return element;
 }

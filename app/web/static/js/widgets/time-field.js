@@ -64,6 +64,21 @@ export class TimeField {
     return found[found.length > 1 ? this.#which.value : 0];
   }
 
+  /** Readies the field for the next entry, and returns the function that brings this one back. */
+  moveOn() {
+    const parts = [this.input, this.#date, this.#which];
+    // Sent again, "now" must be the same moment, or it would be stored twice.
+    if (this.#isNow) this.input.value = clock(this.instant, true);
+    const values = parts.map((part) => part.value);
+    // A date that stayed would claim the next shift's assays, and its time is wrong without it.
+    if (this.#date.value || this.#which.value) for (const part of parts) part.value = "";
+    this.explain();
+    return () => {
+      parts.forEach((part, at) => (part.value = values[at]));
+      this.explain();
+    };
+  }
+
   explain() {
     this.#which.hidden = true;
     try {
@@ -81,16 +96,21 @@ export class TimeField {
     return `${this.#date.value} ${this.input.value}`;
   }
 
+  get #isNow() {
+    return /^n(ow)?$/i.test(this.input.value.trim());
+  }
+
   #candidates() {
     const [text, now] = [this.input.value.trim().toLowerCase(), link.now()];
-    if (text === "now" || text === "n") return [now - (now % SECOND)];
+    if (this.#isNow) return [now - (now % SECOND)];
     const time = parseClock(text);
     if (time == null) throw new EntryError("Type a 24-hour plant time, such as 630, 18:30 or now.");
     if (!this.#date.validity.valid) throw new EntryError("Complete the date, or clear it.");
     if (this.#date.value) return instantsOf(this.#date.valueAsNumber + time);
     const today = wallOf(now) - (wallOf(now) % DAY) + time;
-    // A watch that runs a little ahead means today, and is refused, not filed under yesterday.
-    const isToday = (instantsOf(today)[0] ?? now + today - wallOf(now)) <= now + 15 * MINUTE;
-    return instantsOf(isToday ? today : today - DAY);
+    // A time from a watch that runs a little ahead is refused, not filed a day early.
+    const hasCome = (wall) =>
+      (instantsOf(wall)[0] ?? now + wall - wallOf(now)) <= now + 15 * MINUTE;
+    return instantsOf([today + DAY, today].find(hasCome) ?? today - DAY);
   }
 }

@@ -107,13 +107,13 @@ function assayTable(plant, assays, changed) {
       ["Sample", ({ sample_id }) => sample_id, "text sample"],
       ["Status", status, "text"],
       ["By", ({ entered_by }) => h("span.quiet", entered_by), "optional"],
-      plant.may("lab") && ["", (assay) => actionsOn(assay, changed), "actions"],
+      plant.may("lab") && ["", (assay) => actionsOn(plant, assay, changed), "actions"],
     ],
     assays,
   );
 }
 
-function actionsOn(assay, changed) {
+function actionsOn(plant, assay, changed) {
   const offer = (verb, text, changes, inputs = () => []) =>
     button(verb, () => {
       const reason = reasonInput();
@@ -134,7 +134,7 @@ function actionsOn(assay, changed) {
   if (assay.status === "voided")
     return offer("Restore", "The model learns from it again.", () => ({ voided: false }));
 
-  const typed = `${assay.qualifier ?? ""}${assay.value}`;
+  const typed = `${assay.qualifier ?? ""}${assay.value}`.replace(".", plant.decimal ?? ".");
   const amendable = () => {
     const [value, sample] = [valueInput(typed), sampleInput(assay.sample_id ?? "")];
     const time = new TimeField("Sampled at", Date.parse(assay.sampled_at));

@@ -3,9 +3,10 @@
 import { call } from "../../core/api.js";
 import { fill, h, setText } from "../../core/dom.js";
 import { fixed, gradeDecimals, result, signed, withUnit } from "../../core/format.js";
+import { troubles } from "../../core/scope.js";
 import { iso, stamp } from "../../core/time.js";
-import { action, problemLine } from "../../widgets/actions.js";
-import { assayStatus, field, panel, select, table } from "../../widgets/parts.js";
+import { action, inPeoplesTerms, problemLine } from "../../widgets/actions.js";
+import { assayStatus, button, field, panel, select, table } from "../../widgets/parts.js";
 import { TimeField } from "../../widgets/time-field.js";
 
 export const valueInput = (value = "") =>
@@ -14,11 +15,20 @@ export const valueInput = (value = "") =>
 export const sampleInput = (value = "") =>
   h("input", { value, maxlength: 200, autocomplete: "off" });
 
-export function entry(plant, tags, subject, stored) {
-  const [value, sample, problem, receipt] = [
+/** The tag that is meant beyond doubt, if there is one. */
+function meantTag(plant, tags, subject) {
+  const assayed = (ids) => ids.filter((id) => tags.includes(id));
+  const choices = [[subject], plant.sensorsOf(subject), plant.sensors, tags].map(assayed);
+  const meant = choices.find((ids) => ids.length);
+  return meant.length === 1 ? meant[0] : "";
+}
+
+export function entry({ plant, subject, choose }, tags, stored) {
+  const [value, sample, problem, unstored, receipt] = [
     valueInput(),
     sampleInput(),
     problemLine(),
+    h("div"),
     h("div.receipt", { role: "status" }),
   ];
   // There is no default: a result comes hours late, and "now" would pair it with the wrong froth.
@@ -26,27 +36,50 @@ export function entry(plant, tags, subject, stored) {
   const valueField = field("", value);
   const showUnit = (name) =>
     setText(valueField.firstChild, plant.unit(name) ? `Value, ${plant.unit(name)}` : "Value");
-  const tag = select(tags, tags.includes(subject) ? subject : tags[0], showUnit);
-  showUnit(tag.value);
-  const onsubmit = action(problem, async () => {
-    fill(receipt);
+  const meant = meantTag(plant, tags, subject);
+  const onchange = (name) => {
+    showUnit(name);
+    choose(name);
+  };
+  const tag = select(meant ? tags : [["", "Choose"], ...tags], meant, onchange, { required: true });
+  showUnit(meant);
+  let edits = 0;
+
+  // An answer can wait for a refit, so the form is free for the next assay at once.
+  async function store() {
     const body = {
       tag: tag.value,
       sampled_at: iso(time.instant),
       value: value.value,
       sample_id: sample.value || null,
     };
-    fill(receipt, receiptOf(plant, await call("POST", "/assays", { body })));
+    const what = `${body.tag} ${body.value}, sampled ${stamp(body.sampled_at)}`;
+    const [restoreTime, editsBefore, pending] = [time.moveOn(), edits, h("p", `Storing ${what}…`)];
     value.value = sample.value = "";
     time.input.focus();
     time.input.select();
-    stored();
-  });
-  queueMicrotask(() => time.input.focus({ preventScroll: true }));
+    fill(receipt, pending);
+    try {
+      const assay = await call("POST", "/assays", { body });
+      if (pending.isConnected) fill(receipt, receiptOf(plant, assay));
+      stored();
+    } catch (error) {
+      pending.remove();
+      const notice = `${error.status ? "Not stored" : "Not confirmed"}: ${what}. ${inPeoplesTerms(error.message)}`;
+      if (!form.isConnected) return troubles.report(notice);
+      if (edits > editsBefore) return unstored.append(lasting(notice));
+      restoreTime();
+      [value.value, sample.value] = [body.value, body.sample_id ?? ""];
+      value.focus();
+      throw error;
+    }
+  }
+  const onsubmit = (event) => action(problem, store)(event);
+  queueMicrotask(() => (meant ? time.input : tag).focus({ preventScroll: true }));
   // In the order of the Tab key: the date is seldom needed, so it comes after the value.
   const form = h(
     "form.entry",
-    { onsubmit },
+    { onsubmit, oninput: () => (edits += 1) },
     field("Tag", tag),
     time.timeField,
     valueField,
@@ -55,7 +88,18 @@ export function entry(plant, tags, subject, stored) {
     time.notes,
     h("button.primary", "Store"),
   );
-  return panel("enter", "Enter an assay", h("span.quiet", plant.timezone), form, problem, receipt);
+  const zone = h("span.quiet", plant.timezone);
+  return panel("enter", "Enter an assay", zone, form, problem, unstored, receipt);
+}
+
+/** It stays until it is dismissed, since whoever typed it has gone on to the next. */
+function lasting(text) {
+  const notice = h(
+    "div.row.apart",
+    h("p.problem", { role: "alert" }, text),
+    button("Dismiss", () => notice.remove()),
+  );
+  return notice;
 }
 
 export function receiptOf(plant, assay) {

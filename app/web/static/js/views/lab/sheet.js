@@ -4,7 +4,7 @@ import { call, formOf } from "../../core/api.js";
 import { fill, h } from "../../core/dom.js";
 import { NONE, counted, result } from "../../core/format.js";
 import { stamp } from "../../core/time.js";
-import { EntryError, action, problemLine } from "../../widgets/actions.js";
+import { EntryError, action, inPeoplesTerms, problemLine } from "../../widgets/actions.js";
 import {
   assayStatus,
   badge,
@@ -108,7 +108,7 @@ function reportOf(name, { preview, counts, rows, unmatched }, store) {
   );
   const status = (row) => [
     preview && row.status === "stored" ? "New" : assayStatus(row.status),
-    isRefused(row) && h("p.hint", row.reason),
+    isRefused(row) && h("p.hint", inPeoplesTerms(row.reason)),
   ];
   return [
     h(

@@ -7,21 +7,21 @@ import { colour } from "../../core/theme.js";
 import { stamp } from "../../core/time.js";
 import { badge, empty, table } from "../../widgets/parts.js";
 
-// The sensor's own rules for calling itself good.
+// Praise waits for as many assays as a sensor needs to call itself good.
 const ENOUGH_SCORED = 30;
-const WORSE = 1.1;
 
-function verdict(model, holding) {
-  if (model.count < ENOUGH_SCORED || !holding.rmse)
-    return badge("unknown", "Too few assays to judge");
+function verdict(model, holding, isWorse) {
   const ratio = model.rmse / holding.rmse;
-  if (ratio > WORSE)
-    return badge("uncertain", `${percent(ratio - 1)} more error than the last assay`);
-  if (ratio > 0.95) return badge("unknown", "No better than the last assay");
+  if (isWorse) {
+    const more = Number.isFinite(ratio) ? `${percent(ratio - 1)} more` : "More";
+    return badge("uncertain", `${more} error than the last assay`);
+  }
+  if (model.count < ENOUGH_SCORED) return badge("unknown", "Too few assays to judge");
+  if (!(ratio <= 0.95)) return badge("unknown", "No better than the last assay");
   return badge("good", `${percent(1 - ratio)} less error than the last assay`);
 }
 
-export function accuracyTable(model, holding, coverage, unit) {
+export function accuracyTable(model, holding, isWorse, coverage, unit) {
   if (!model.count) return empty("No assay has been scored yet. Scoring starts with the second.");
   const named = (name) => (unit ? `${name}, ${unit}` : name);
   const rows = [
@@ -33,7 +33,7 @@ export function accuracyTable(model, holding, coverage, unit) {
     ["Inside the 90% interval", (scores) => percent(scores === model ? coverage : null)],
   ];
   return [
-    h("p.verdict", verdict(model, holding)),
+    h("p.verdict", verdict(model, holding, isWorse)),
     table(
       [
         ["", ([name]) => name],

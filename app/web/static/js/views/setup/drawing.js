@@ -37,6 +37,8 @@ export class Drawing {
   lipDirection = null;
   length = null;
   scale = null;
+  /** What the plant file has now, by its key. */
+  settings = {};
   #start = null;
   #configured = null;
 
@@ -63,6 +65,7 @@ export class Drawing {
     const region = roi && (Array.isArray(roi[0]) ? { corners: roi } : { box: roi });
     // A scale belongs to the frame that it was measured on.
     Object.assign(this, {
+      settings: { roi, lip_direction: direction, mm_per_pixel: scale },
       size: frame,
       region,
       lip: null,

@@ -38,12 +38,19 @@ export function linesFor(camera, drawing, typedLength) {
   const list = (values) => JSON.stringify(values).replaceAll(",", ", ");
   const problem = region ? regionProblem(drawing) : "";
   const length = scaleOf(drawing, typedLength);
-  const lines = [
-    `# Under [cameras.${camera}]`,
-    `frame_size = ${list(size)}`,
-    region && !problem && `roi = ${list(region.box ?? region.corners)}`,
-    lipDirection != null && `lip_direction = ${lipDirection}`,
-    length.scale && `mm_per_pixel = ${length.scale}`,
-  ];
-  return { text: lines.filter(Boolean).join("\n"), problem: problem || length.problem };
+  const values = {
+    frame_size: list(size),
+    roi: region && !problem ? list(region.box ?? region.corners) : null,
+    lip_direction: lipDirection,
+    mm_per_pixel: length.scale,
+  };
+  // A key that was merely left out would stay in force, though it no longer fits.
+  const lines = Object.entries(values).map(([key, value]) =>
+    value != null ? `${key} = ${value}` : drawing.settings[key] != null && `# Remove ${key}`,
+  );
+  const heading = `# Under [cameras.${camera}], in place of the same keys`;
+  return {
+    text: [heading, ...lines.filter(Boolean)].join("\n"),
+    problem: problem || length.problem,
+  };
 }
