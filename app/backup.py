@@ -13,8 +13,10 @@ from typing import BinaryIO
 from app.config.plant import Plant
 from app.errors import InputError
 from app.files import replacing
+from app.opcua.certificates import share_a_certificate
+from app.storage import tokens
 from app.storage.copying import replace_rows, snapshot
-from app.storage.database import Database, sqlite_file
+from app.storage.database import Database, StorageError, sqlite_file
 from app.storage.lock import DataLock
 from app.times import iso
 
@@ -69,15 +71,20 @@ def restore(plant: Plant, plant_file: Path, backup: Path, *, replace: bool) -> P
         DataLock(data_dir, database),
         tempfile.TemporaryDirectory(prefix=".restoring-", dir=data_dir) as folder,
     ):
-        # A damaged SQLite file is the usual reason to restore, so it is never opened.
+        # A damaged SQLite file is the usual reason to restore, so nothing may depend on it.
         occupied = database.file.exists() if database.file else database.revision() is not None
         if occupied and not replace:
             raise InputError(f"{database} exists: add --replace to set it aside and restore")
+        taken = [data_dir / name for name in _FOLDERS if (data_dir / name).exists()]
+        if taken and not replace:
+            raise InputError(f"{taken[0]} exists: add --replace to set it aside and restore")
         unpacked = Path(folder)
         _unpack(backup, unpacked)
         aside = data_dir / dated("replaced")
         with closing(sqlite_file(unpacked / _DATABASE)) as source:
             source.migrate()
+            if occupied:
+                _keep_revocations(database, source)
             if not database.file:
                 if occupied:
                     back_up(plant, plant_file, aside / "backup.zip")
@@ -86,6 +93,8 @@ def restore(plant: Plant, plant_file: Path, backup: Path, *, replace: bool) -> P
         moves = {
             unpacked / name: data_dir / name for name in _FOLDERS if (unpacked / name).is_dir()
         }
+        if share_a_certificate(unpacked, data_dir):
+            del moves[unpacked / "certificates"]  # who is trusted now is the later decision
         for name, model in _spectra_models(plant).items():
             if (unpacked / name).is_file() and not model.exists():
                 model.parent.mkdir(parents=True, exist_ok=True)
@@ -98,6 +107,17 @@ def restore(plant: Plant, plant_file: Path, backup: Path, *, replace: bool) -> P
             _set_aside(place, aside)
             new.rename(place)
     return aside if aside.exists() else None
+
+
+def _keep_revocations(present: Database, restored: Database) -> None:
+    """A restore must not let anyone back in."""
+    url = present.url
+    if present.file:  # read-only, so that a damaged file stays as it was
+        url = url.set(database=present.file.resolve().as_uri(), query={"mode": "ro", "uri": "true"})
+    with suppress(StorageError), closing(Database(url)) as old, old.reading() as connection:
+        known = tokens.listing(connection)
+        with restored.writing() as target:
+            tokens.copy_revocations(target, known)
 
 
 def _spectra_models(plant: Plant) -> dict[str, Path]:

@@ -35,7 +35,7 @@ def restore(
 
     aside = backups.restore(load_plant(config), config, file, replace=replace_data)
     typer.echo(f"Restored {file}" + (f"; what it replaced is in {aside}" if aside else ""))
-    typer.echo("Tokens are as they were at the backup: check them with `gradecast token list`")
+    typer.echo("Check who has access: `gradecast token list` and `gradecast clients list`")
 
 
 def register(cli: typer.Typer) -> None:

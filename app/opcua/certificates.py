@@ -93,6 +93,12 @@ def is_in_date(certificate: x509.Certificate) -> bool:
     return certificate.not_valid_before_utc <= datetime.now(UTC) <= certificate.not_valid_after_utc
 
 
+def share_a_certificate(data_dir: Path, other: Path) -> bool:
+    """Whether two data folders hold the same certificate and key, as one installation's do."""
+    pairs = zip(_files(data_dir), _files(other), strict=True)
+    return all(a.is_file() and b.is_file() and a.read_bytes() == b.read_bytes() for a, b in pairs)
+
+
 def write_whole(path: Path, content: bytes, mode: int = 0o644) -> None:
     with replacing(path) as draft:
         draft.write_bytes(content)

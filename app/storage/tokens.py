@@ -42,6 +42,14 @@ def revoke(connection: Connection, name: str, now: float) -> None:
         raise InputError(f"there is no token named {name!r} to revoke")
 
 
+def copy_revocations(connection: Connection, listed: list[Row[*tuple[Any, ...]]]) -> None:
+    """Revoke the tokens that are revoked in another database's listing."""
+    for row in listed:
+        if row.revoked_at is not None:
+            same = tokens.update().where(tokens.c.digest == row.digest, _standing)
+            connection.execute(same.values(revoked_at=row.revoked_at))
+
+
 def listing(connection: Connection) -> list[Row[*tuple[Any, ...]]]:
     return list(connection.execute(select(tokens).order_by(tokens.c.id)))
 

@@ -1,10 +1,18 @@
 """init, check, tags, import, export, backup and restore, as a new user runs them."""
 
 import zipfile
+from contextlib import closing
 
 import pandas as pd
 import pytest
 
+from app.backup import back_up
+from app.config.loading import load_plant
+from app.opcua.certificates import own_certificate
+from app.opcua.trust import TrustStore
+from app.roles import Role
+from app.storage import tokens
+from app.storage.database import open_database
 from app.times import iso
 from tests.support import free_port, gradecast, wait_for
 from tests.support.rig import PERIOD, PLANT, START, Rig, in_loop, process_at
@@ -110,3 +118,32 @@ def test_import_and_backup_work_beside_a_running_service(tmp_path):
         tmp_path, "restore", "live.zip", "--replace", fails=True
     )
     assert f"Wrote {ROWS} assays" in run(tmp_path, "export", "--assays", "--out", "assays.csv")
+
+
+def test_a_restore_lets_nobody_back_in(tmp_path, database_section):
+    folder = tmp_path / "a plant #1"
+    folder.mkdir()
+    (folder / "plant.toml").write_text(database_section)
+    plant, dcs = load_plant(folder / "plant.toml"), own_certificate(tmp_path / "dcs").certificate
+    data_dir = plant.plant.data_dir
+    own_certificate(data_dir)
+    TrustStore(data_dir, "clients").trust(dcs)
+    with closing(open_database(plant.database_url())) as database:
+        with database.writing() as connection:
+            for name in ("stays", "left"):
+                tokens.create(connection, name, Role.LAB, START)
+        back_up(plant, folder / "plant.toml", folder / "before.zip")
+        with database.writing() as connection:
+            tokens.revoke(connection, "left", START)
+    TrustStore(data_dir, "clients").distrust(dcs)
+
+    run(folder, "restore", "before.zip", "--replace")
+
+    with closing(open_database(plant.database_url())) as database, database.reading() as connection:
+        assert [caller.name for caller in tokens.callers(connection).values()] == ["stays"]
+    assert not TrustStore(data_dir, "clients").trusted()
+
+    elsewhere = tmp_path / "new"
+    own_certificate(elsewhere / "data")
+    (elsewhere / "plant.toml").write_text("")
+    assert "certificates exists" in run(elsewhere, "restore", folder / "before.zip", fails=True)
