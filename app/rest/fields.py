@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 from fastapi import Path, Query
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, model_validator
 
 from app.catalogue import nearest
 from app.config.service import PlantConfig
@@ -15,11 +15,20 @@ from app.errors import InputError, NotFoundError
 from app.tables.times import parse_times
 from app.times import iso
 
+_MOST_FIELDS = 100
 _LATEST_TIME = datetime.fromisoformat("9000-01-01T00:00Z").timestamp()
 
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, given: object) -> object:
+        """Each unknown field would become an error of its own, which takes seconds for many."""
+        if isinstance(given, dict) and len(given) > _MOST_FIELDS:
+            raise ValueError(f"an object has {len(given)} fields, over the limit of {_MOST_FIELDS}")
+        return given
 
 
 def _storable(text: str) -> str:

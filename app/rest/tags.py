@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from fastapi import APIRouter, Query, Response
 from fastapi import Body as FromBody
-from pydantic import BaseModel, Field, StrictBool, field_validator
+from pydantic import BaseModel, FailFast, Field, StrictBool, field_validator
 from sqlalchemy import Connection
 
 from app.grid import Means
@@ -184,7 +184,7 @@ def csv_download(text: str, name: str) -> Response:
 async def add_readings(
     parts: Parts,
     _: Ingester,
-    readings: Annotated[list[PostedReading], FromBody(max_length=MOST_READINGS)],
+    readings: Annotated[list[PostedReading], FailFast(), FromBody(max_length=MOST_READINGS)],
 ) -> ReadingsReceipt:
     """Process values, all stored or none. One outside its input's range is stored as bad."""
     service, now = parts.service, parts.service.clock()

@@ -1,7 +1,8 @@
-"""Input past a limit is refused, by a service whose memory is capped."""
+"""Input past a limit is refused, by a service whose memory and time are capped."""
 
 import gzip
 import json
+import math
 import socket
 import subprocess
 import sys
@@ -17,15 +18,26 @@ from tests.support.service import RunningService
 
 JSON = {"Content-Type": "application/json"}
 MEGABYTE = 1 << 20
+MOST_CPU_S = 3
+READING = {"tag": "air", "value": 1}
 
 
 @pytest.fixture(scope="module")
-def capped(service):
+def short_of_memory(service):
     process = psutil.Process(service.process.pid)
     service.post_assay("cu_tail", 0.1)
     cap = process.memory_info().data + 1024 * MEGABYTE
     process.rlimit(psutil.RLIMIT_DATA, (cap, cap))
-    return service
+    return process
+
+
+@pytest.fixture
+def capped(service, short_of_memory):
+    """The system kills it if it works for long. That is its own time, whatever else runs."""
+    cap = math.ceil(sum(short_of_memory.cpu_times()[:2])) + MOST_CPU_S
+    short_of_memory.rlimit(psutil.RLIMIT_CPU, (cap, psutil.RLIM_INFINITY))
+    yield service
+    short_of_memory.rlimit(psutil.RLIMIT_CPU, (psutil.RLIM_INFINITY,) * 2)
 
 
 @pytest.mark.parametrize(
@@ -43,8 +55,10 @@ def capped(service):
         ("/assays", b'{"\\ud800": 1, "tag": "\\ud800"}', 422, "unicode"),
         ("/assays", b"\xff\xfe\xfd", 422, "JSON"),
         ("/assays", b" " * (9 * MEGABYTE), 413, "8 MB"),
-        ("/readings", json.dumps([{}] * 1_000_000).encode(), 422, "50000"),
-        ("/readings", json.dumps([{}] * 50_000).encode(), 422, "0.tag"),
+        ("/readings", json.dumps([READING] * 200_000).encode(), 422, "50000"),
+        ("/assays", json.dumps(dict.fromkeys(range(600_000), 1)).encode(), 422, "600000 fields"),
+        ("/readings", json.dumps([dict.fromkeys(range(19), 1)] * 50_000).encode(), 422, "0.tag"),
+        ("/readings", json.dumps([{}] * 1_000_000).encode(), 422, "0.tag"),
     ],
     ids=lambda value: None if isinstance(value, str | int) else f"{len(value)} bytes",
 )
