@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -222,11 +221,14 @@ def _failure(address: Address, messages: str) -> CaptureError:
 @contextmanager
 def _library_messages() -> Iterator[Callable[[], str]]:
     """Divert standard error: only there does FFmpeg say why it failed, perhaps with the URL."""
-    with tempfile.TemporaryFile() as diverted:
+    # A pipe, since a camera must also open on a full disk. What overflows it is dropped.
+    ends = os.pipe()
+    with os.fdopen(ends[0], "rb", 0) as collected, os.fdopen(ends[1], "wb", 0) as diverted:
+        for end in ends:
+            os.set_blocking(end, False)
 
         def read() -> str:
-            diverted.seek(0)
-            return diverted.read().decode(errors="replace")
+            return (collected.read() or b"").decode(errors="replace")
 
         original = os.dup(2)
         os.dup2(diverted.fileno(), 2)

@@ -104,7 +104,8 @@ class CameraProcess:
             self._pictures.clear()
             # A process stuck in a device driver cannot die, and must not hold up the next one.
             with suppress(TimeoutError):
-                await asyncio.wait_for(process.communicate(b""), 5)
+                async with asyncio.timeout(5):
+                    await process.communicate(b"")
 
     async def _follow(self, pipe: asyncio.StreamReader) -> str:
         loop = asyncio.get_running_loop()

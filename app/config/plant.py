@@ -79,7 +79,7 @@ class Plant(Section):
             raise InputError(
                 "database.url is not of the form postgresql://USER@HOST/NAME"
             ) from None
-        if "@" in (url.host or ""):
+        if "@" in f"{url.host}{url.database}{url.query}":
             raise InputError("database.url: give a password that holds '@' through password_env")
         if self.database.password_env:
             return url.set(

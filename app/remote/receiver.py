@@ -86,7 +86,8 @@ class RemoteCameras:
         self._broker.publish(f"{worker}/to/picture", order.model_dump_json())
         try:
             with suppress(TimeoutError):
-                jpeg = await asyncio.wait_for(answer, PICTURE_LIMIT)
+                async with asyncio.timeout(PICTURE_LIMIT):
+                    jpeg = await answer
                 return jpeg if jpeg.startswith(b"\xff\xd8\xff") else None
             return None
         finally:

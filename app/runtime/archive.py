@@ -20,6 +20,8 @@ Change = Callable[[Connection], object]
 _MOST_WAITING = 20_000
 _MOST_AT_ONCE = 200
 _RETRY_S = 0.5
+# A paused server or a stalled disk gives no error. This ends before the timeline counts as stalled.
+_SILENCE_S = 6.0
 
 
 class Archive:
@@ -52,14 +54,23 @@ class Archive:
     async def now(
         self, change: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Write, or raise StorageError. Call `ready` first, before taking any lock."""
+        """Write, or raise StorageError: it may then still go through, ahead of any later write.
+
+        Call `ready` first, before taking any lock.
+        """
         if self.problem:
             raise StorageError(self.problem)
+        writing = asyncio.ensure_future(self.database.write(change, *args, **kwargs))
         try:
-            return await self.database.write(change, *args, **kwargs)
+            if not await self.database.answers(writing, _SILENCE_S):
+                raise self.database.silence()
+            return writing.result()
         except StorageError as error:
             self._fail(error)
+            self.later(lambda _: None)  # so that `flush` waits until its fate is settled
             raise
+        finally:
+            writing.cancel()
 
     async def ready(self) -> None:
         """Give a database that has failed a moment to come back."""
@@ -78,7 +89,7 @@ class Archive:
             await self._work.wait()
             changes = list(islice(self._waiting, 1 if suspects else _MOST_AT_ONCE))
             try:
-                await self.database.write(_apply, changes)
+                await self._write_patiently(changes)
             except StorageError as error:
                 self._fail(error)
             except Exception:
@@ -95,6 +106,16 @@ class Archive:
                 self._progress.notify_all()
             if self.problem:
                 await asyncio.sleep(_RETRY_S)
+
+    async def _write_patiently(self, changes: Sequence[Change]) -> None:
+        """Reports a silence, but waits it out: giving up could store the changes twice."""
+        writing = asyncio.ensure_future(self.database.write(_apply, changes))
+        try:
+            if not await self.database.answers(writing, _SILENCE_S):
+                self._fail(self.database.silence())
+            await writing
+        finally:
+            writing.cancel()
 
     def _succeed(self, count: int) -> None:
         for _ in range(count):
@@ -117,7 +138,7 @@ class Archive:
             async with asyncio.timeout(timeout), self._progress:
                 await self._progress.wait_for(condition)
         except TimeoutError:
-            raise StorageError(self.problem or f"{self.database} does not answer") from None
+            raise StorageError(self.problem or self.database.silence()) from None
 
 
 def _apply(connection: Connection, changes: Sequence[Change]) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from app.catalogue import SensorPlan
 from app.runtime.publisher import Publisher
+from app.runtime.timeline import STALLED_AFTER_S
 from app.runtime.workshop import Workshop
 from app.storage import assays, notes
 from app.tags import Quality
@@ -18,7 +19,6 @@ from models.sensor import SoftSensor
 log = logging.getLogger(__name__)
 
 _EVERY_S = 3.0
-_SILENCE_S = 15.0
 # Just after a restart, inputs that are still connecting must not move the estimate.
 _STARTING_S = 10.0
 
@@ -63,7 +63,7 @@ class Estimates:
         age = time.monotonic() - self._estimated
         if age > _EVERY_S or self._input_state() != self._seen:
             self._stale.set()
-        if age > _SILENCE_S and self.publisher.estimate.quality != Quality.BAD:
+        if age > STALLED_AFTER_S and self.publisher.estimate.quality != Quality.BAD:
             self._show(Estimate(Quality.BAD, "The model does not answer: see the log"))
 
     def doubt(self, caveat: str) -> None:
@@ -80,11 +80,12 @@ class Estimates:
             # A period that lets a waiting assay take effect steps the estimate like that assay.
             await self._estimate(is_step or bool(outcomes))
 
-    async def install(self, engine: SoftSensor, *, is_current: bool) -> None:
+    async def install(self, engine: SoftSensor, caveat: str | None) -> None:
+        """The caveat takes the place of the standing one; None keeps that."""
         async with self._busy:
             self.engine = engine
-            if is_current:
-                self._caveat = ""
+            if caveat is not None:
+                self._caveat = caveat
             await self._estimate(is_step=True)
 
     def lose_engine(self, error: Exception) -> None:

@@ -31,6 +31,11 @@ async def post_readings(service: Service, posted: Posted) -> Posted:
     except StorageError:
         # They are the truth about the plant all the same, and older values must not stand for it.
         service.inputs.take(judged)
+        # The commit may have gone through although its answer was lost.
+        changed = {name for name, reading in judged if reading.time < service.timeline.closed_to}
+        for sensor in service.sensors.values():
+            if not changed.isdisjoint(sensor.spec.columns):
+                sensor.rebuild()
         raise
     return judged
 

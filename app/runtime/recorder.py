@@ -31,7 +31,9 @@ class _Group:
         self.qualities = bytearray(len(tags))
         self.samples: list[_Sample] = []
 
-    def sample(self, time: float, limit: float = math.inf) -> None:
+    def sample(self, now: float, time: float, limit: float = math.inf) -> None:
+        if self.samples and self.samples[-1].time > now:  # the clock has gone back
+            self.samples = [each for each in self.samples if each.time <= time]
         self.samples.append(_Sample(time, limit, self.numbers.tobytes(), bytes(self.qualities)))
 
     def close(self, ends: Floats, period: float, seen_until: float) -> Means:
@@ -74,22 +76,21 @@ class Recorder:
                 changed.add(group)
         now = self._clock()
         for group in changed:
-            group.sample(now)
+            group.sample(now, now)
 
     def hold(self, name: str, reading: Reading, seconds: float) -> None:
         group = self._groups[name]
         group.numbers[0], group.qualities[0] = number_of(reading), reading.quality
-        if group.samples and group.samples[-1].time > self._clock():  # the clock has gone back
-            group.samples = [each for each in group.samples if each.time <= reading.time]
-        group.sample(reading.time, reading.time + seconds)
+        group.sample(self._clock(), reading.time, reading.time + seconds)
 
     def close(self, ends: Floats, seen_until: float) -> list[tuple[list[str], Means]]:
         groups = self._groups.values()
         return [(group.names, group.close(ends, self.period, seen_until)) for group in groups]
 
-    def restart(self, now: float) -> None:
-        """The clock went back: carry each group's latest values over to the new time."""
+    def restart(self, now: float, latest: float) -> None:
+        """The clock went back from `latest`: carry each group's values over, with the life that
+        they had left."""
         for group in self._groups.values():
             if group.samples:
                 last = group.samples[-1]
-                group.samples = [last._replace(time=now, limit=now + last.limit - last.time)]
+                group.samples = [last._replace(time=now, limit=now + max(last.limit - latest, 0))]

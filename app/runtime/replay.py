@@ -99,6 +99,7 @@ class Replay:
         self._freezes = [freeze for freeze in decided if freeze.at <= now]
         self._freezes += [replace(freeze, at=now) for freeze in ahead[-1:]]
         self.valid_until = min((freeze.at for freeze in ahead), default=math.inf)
+        self.lacks_assays = False  # those that lie ahead; for the caller to find out
         if saved and (restored := self._restore(saved)):
             self.sensor, self.position, applied = restored, saved.at, saved.revision
             self._note(restored.held_outcomes())

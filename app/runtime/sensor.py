@@ -9,6 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from app.catalogue import SensorPlan
+from app.runtime.acceptance import CLOCK_SLACK_S
 from app.runtime.estimates import Estimates
 from app.runtime.refits import Refits, Step
 from app.runtime.replay import Replay, checkpoint_of, with_recalled
@@ -25,6 +26,7 @@ T = TypeVar("T")
 
 _CHECKPOINT_AFTER_ASSAYS = 25
 _CHECKPOINT_AFTER_S = checkpoints.KEPT_AGES_S[0]
+_ASSAYS_AHEAD = "Assays lie ahead of the clock, and are left out: set it, or amend their times"
 
 
 @dataclass(frozen=True)
@@ -200,8 +202,12 @@ class LiveSensor:
         replay = Replay(database, self._plan, until, fit, stop_with_service)
         replay.advance(until)
         with database.reading() as connection:
-            now = self._shop.timeline.clock()
-            ahead = assays.first_received_after(connection, self.spec.assay_tags, now)
+            now, tags = self._shop.timeline.clock(), self.spec.assay_tags
+            ahead = assays.first_received_after(connection, tags, now)
+            left_out = assays.first_received_after(
+                connection, tags, max(now, until) + CLOCK_SLACK_S
+            )
+        replay.lacks_assays = left_out is not None
         replay.valid_until = min(replay.valid_until, ahead or math.inf)
         return replay
 
@@ -210,7 +216,10 @@ class LiveSensor:
         self._shop.archive.later(assays.note_outcomes, replay.outcomes, self._plan.answers_for)
         self._revision, self._position, self._saved_at = replay.revision, replay.position, 0.0
         self._valid_until = replay.valid_until
-        await self.estimates.install(replay.sensor, is_current=not self._rebuild_wanted.is_set())
+        caveat = _ASSAYS_AHEAD if replay.lacks_assays else ""
+        await self.estimates.install(
+            replay.sensor, None if self._rebuild_wanted.is_set() else caveat
+        )
         await self.refits.run_due(replay.sensor)
         if not self._rebuild_wanted.is_set():
             self._rebuilt.set()

@@ -90,6 +90,7 @@ class Service:
                 for sensor in self.sensors.values():
                     tasks.create_task(sensor.run())
                 tasks.create_task(self._keep_time())
+                tasks.create_task(self._note_life())
                 tasks.create_task(self._follow_database())
                 await self._watch_quality(archiving)
         finally:
@@ -165,7 +166,7 @@ class Service:
 
     async def _rewind(self, now: float, latest: float) -> None:
         log.warning("The clock went back by %s, to %s", spoken(latest - now), iso(now))
-        self._recorder.restart(now)
+        self._recorder.restart(now, latest)
         record = Record(at=now, kind="clock", revises_from=now, detail={"from": latest})
         self.batch += 1
         self.archive.later(_set_back, record)
@@ -178,12 +179,16 @@ class Service:
                 pass
             await asyncio.sleep(min(_TICK_S, max(self.timeline.closed_to + self.period - now, 0.0)))
 
-    async def _follow_database(self) -> None:
+    async def _note_life(self) -> None:
         """The note that the service is alive also shows whether the database takes writes."""
         while True:
             await asyncio.sleep(1.0)
             if not self.archive.backlog and abs(self.clock() - self.notes.get("alive", 0.0)) >= 2:
                 self.remember("alive", self.clock())
+
+    async def _follow_database(self) -> None:
+        while True:
+            await asyncio.sleep(1.0)
             with contextlib.suppress(StorageError):
                 await self.notice_revisions()
 

@@ -11,7 +11,9 @@ from app.grid import Floats, last_end
 
 # The least time between two events. Float seconds resolve 0.24 microseconds.
 STEP_S = 1e-6
-_SILENCE_S = 15.0
+# With the time to notice it, a stall shows in the quality within 10 s.
+STALLED_AFTER_S = 8.0
+_SUSPENDED_AFTER_S = 15.0
 
 
 class Timeline:
@@ -38,7 +40,7 @@ class Timeline:
 
     @property
     def is_moving(self) -> bool:
-        return time.monotonic() - self._advanced < _SILENCE_S
+        return time.monotonic() - self._advanced < STALLED_AFTER_S
 
     @asynccontextmanager
     async def moment(self, events: int = 1) -> AsyncIterator[float]:
@@ -62,7 +64,7 @@ class Timeline:
         if newest <= self.closed_to:
             return
         # After a suspension or a step forward, nothing is known of the time in between.
-        skipped = now - self._latest > max(_SILENCE_S, 2 * self._period)
+        skipped = now - self._latest > max(_SUSPENDED_AFTER_S, 2 * self._period)
         count = 1 if skipped else round((newest - self.closed_to) / self._period)
         ends = self.closed_to + self._period * np.arange(1.0, count + 1)
         self.closed_to = newest

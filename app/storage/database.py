@@ -1,7 +1,9 @@
 """Opening, migrating and talking to the database."""
 
 import asyncio
+import math
 import sqlite3
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -18,6 +20,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 LOCK_WAIT_S = 3
+# Otherwise requests would pile up behind a database that hangs, and crowd out those for tags.
+_READ_WITHIN_S = 60
+_ROWS_AT_ONCE = 5000
 
 
 class StorageError(OSError):
@@ -33,6 +38,8 @@ class Database:
         # Writes have a thread of their own, so that a locked database never holds up a read.
         self._writer = ThreadPoolExecutor(1, "database-write")
         self._readers = ThreadPoolExecutor(4, "database-read")
+        self._writes, self._progressed = self._engine.execution_options(writes=True), -math.inf
+        event.listen(self._writes, "after_cursor_execute", self._note_progress)
 
     @property
     def file(self) -> Path | None:
@@ -50,7 +57,7 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """A transaction that is on disk when the block ends."""
-        with self.explained(), self._engine.execution_options(writes=True).begin() as connection:
+        with self.explained(), self._writes.begin() as connection:
             yield connection
 
     async def read(
@@ -60,7 +67,12 @@ class Database:
             with self.reading() as connection:
                 return query(connection, *args, **kwargs)
 
-        return await asyncio.get_running_loop().run_in_executor(self._readers, run)
+        reading = asyncio.get_running_loop().run_in_executor(self._readers, run)
+        try:
+            async with asyncio.timeout(_READ_WITHIN_S):
+                return await reading
+        except TimeoutError:
+            raise self.silence() from None
 
     async def write(
         self, change: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -70,6 +82,17 @@ class Database:
                 return change(connection, *args, **kwargs)
 
         return await asyncio.get_running_loop().run_in_executor(self._writer, run)
+
+    async def answers(self, write: asyncio.Future[T], silence_s: float) -> bool:
+        """Wait for a write, however large. False once no statement has ended for that long."""
+        asked = time.monotonic()
+        while (left := max(asked, self._progressed) + silence_s - time.monotonic()) > 0:
+            if (await asyncio.wait([write], timeout=left))[0]:
+                return True
+        return False
+
+    def silence(self) -> StorageError:
+        return StorageError(f"{self} does not answer")
 
     def hold(self) -> Connection:
         """A connection for the caller to keep and close, outside any transaction."""
@@ -96,7 +119,9 @@ class Database:
         if found is not None and found not in migrations.REVISIONS:
             raise InputError(
                 f"{self} was written by a newer release of Gradecast (format {found}; this one "
-                f"knows up to {migrations.NEWEST}). It was left untouched: install that release"
+                f"knows up to {migrations.NEWEST}). It was left untouched: install that "
+                "release, or restore a backup "
+                + ("with --replace" if self.file else "into a new, empty database")
             )
         return found
 
@@ -107,6 +132,9 @@ class Database:
 
     def __str__(self) -> str:
         return f"the database {self.file or self.url.set(query={})}"
+
+    def _note_progress(self, *_: object) -> None:
+        self._progressed = time.monotonic()
 
     def _switch_to_write_ahead_log(self) -> None:
         if self.file:
@@ -149,9 +177,10 @@ def upsert(connection: Connection, table: Table, rows: Sequence[dict[str, Any]])
     dialect: Any = sqlite if connection.dialect.name == "sqlite" else postgresql
     insert = dialect.insert(table)
     others = {c.name: insert.excluded[c.name] for c in table.columns if not c.primary_key}
-    connection.execute(
-        insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=others), rows
-    )
+    change = insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=others)
+    # In parts, so that a large write shows progress, and is not taken for a hang.
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        connection.execute(change, rows[start : start + _ROWS_AT_ONCE])
 
 
 def _sqlite(url: URL) -> Engine:

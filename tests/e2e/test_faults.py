@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from app.times import iso
-from tests.support import ROOT, gradecast, wait_for
+from tests.support import ROOT, TRUTH_WITHIN_S, gradecast, wait_for
 from tests.support.crashes import kill_while_posting
 from tests.support.service import RunningService
 
@@ -55,10 +55,14 @@ def restarted(_, request):
         server.start()
 
 
-@pytest.mark.parametrize("fault", [locked, full, restarted])
+def paused(_, request):
+    return request.getfixturevalue("postgres").paused()
+
+
+@pytest.mark.parametrize("fault", [locked, full, restarted, paused])
 def test_the_database_fails_and_returns(tmp_path, request, fault):
     sections = PLANT
-    if fault is restarted:
+    if fault in (restarted, paused):
         sections += f'[database]\nurl = "{request.getfixturevalue("postgres").new_database()}"'
     with RunningService(tmp_path, sections) as service:
         service.api.post(
@@ -70,6 +74,7 @@ def test_the_database_fails_and_returns(tmp_path, request, fault):
         with fault(service, request):
             began = time.time()
             wait_for(lambda: service.tag("service.storing")["value"] == 0)
+            assert time.time() - began < TRUTH_WITHIN_S
             assert httpx.get(f"{service.url}/health").json()["status"] == "degraded"
             refused = service.api.post("/assays", json=body)
             assert refused.status_code == 503
@@ -89,6 +94,20 @@ def test_the_database_fails_and_returns(tmp_path, request, fault):
         trend = service.get("/tags/air/history", **{"from": iso(began + 1), "to": iso(ended - 1)})
         assert len(trend["items"]) >= int(ended - began) - 2
         assert {point["value"] for point in trend["items"]} == {7}
+
+
+def test_an_assay_caught_by_a_hanging_database_is_stored_once_and_takes_effect(tmp_path, postgres):
+    url = postgres.new_database()
+    sections = f'[sensors.grade]\nmodel = "last-assay"\nramp = "0s"\n[database]\nurl = "{url}"'
+    with RunningService(tmp_path, sections) as service:
+        body = {"tag": "grade", "value": 21, "sampled_at": iso(time.time())}
+        with postgres.paused():
+            assert service.api.post("/assays", json=body).status_code == 503
+            assert httpx.get(f"{service.url}/health").json()["status"] == "degraded"
+        wait_for(lambda: service.tag("service.storing")["value"] == 1)
+        assert service.api.post("/assays", json=body).is_success
+        wait_for(lambda: service.tag("grade")["value"] == 21)
+        assert service.get("/assays")["total"] == 1
 
 
 def test_fits_that_raise_crash_hang_or_give_nan(tmp_path):
@@ -132,6 +151,7 @@ def test_fits_that_raise_crash_hang_or_give_nan(tmp_path):
         switch.write_text("nan")
         wait_for(lambda: service.tag("grade.live_share")["value"] == 0)
         assert service.tag("grade")["quality"] == "uncertain"
+        assert "live inputs" in service.tag("grade")["reason"]
 
         switch.write_text("")
         assay_until(lambda state: not state["fit_problem"] and levels(state)["weight"] > 0.5)

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+# A promise of safety, and no measure of speed: the time-outs behind it are seconds shorter.
+TRUTH_WITHIN_S = 10
 GRADECAST = str(Path(sys.executable).with_name("gradecast"))
 
 

@@ -5,7 +5,10 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
+import psutil
 import psycopg
 
 from tests.support import free_port, program
@@ -38,6 +41,23 @@ class Postgres:
 
     def crash(self):
         self._control("stop", "--mode=immediate")
+
+    @contextmanager
+    def paused(self):
+        """Its connections stay open, and nothing answers."""
+        with Path(self._folder, "data", "postmaster.pid").open() as lines:
+            first = psutil.Process(int(next(lines)))
+        first.suspend()
+        others = first.children()
+        try:
+            for process in others:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in (*others, first):
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def new_database(self):
         """The URL of an empty database."""

@@ -80,6 +80,8 @@ def test_a_mistake_is_named(tmp_path, text, message):
         '[database]\nurl = "mysql://me:hunter2@localhost/x"',
         '[database]\nurl = "postgresql://me:hunter2@localhost:port/x"',
         '[database]\nurl = "postgresql://me:a@hunter2@localhost/x"',
+        '[database]\nurl = "postgresql://me:a@b/hunter2@localhost/x"',
+        '[database]\nurl = "postgresql://me:a@b?c=hunter2@localhost/x"',
         '[cameras.c]\nsource = "rtsp://localhost/x"\npassword = "hunter2"',
     ],
 )

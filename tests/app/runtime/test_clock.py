@@ -1,13 +1,15 @@
 import asyncio
 from datetime import datetime
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from sqlalchemy import func, select
 
 from app.runtime import upkeep
+from app.runtime.recorder import Recorder
 from app.storage import assays, periods, schema, trends
-from app.tags import Quality
+from app.tags import Quality, Reading, Tag
 from tests.support.rig import PERIOD, PLANT, START, Rig, in_loop, process_at
 
 HOUR, DAY = 3600, 86400
@@ -102,3 +104,44 @@ async def test_retention_keeps_the_trend_and_is_not_fooled_by_the_clock(tmp_path
         assert await oldest() == pytest.approx(START + 5 * DAY, abs=2 * HOUR)
         trend = await rig.database.read(trends.trend, air, START, START + DAY, 100)
         assert np.nanmax(trend.numbers) == 77
+
+
+@in_loop
+async def test_a_model_that_lacks_assays_for_a_wrong_clock_is_not_good(tmp_path):
+    async with Rig(tmp_path) as rig:
+        await rig.operate(100)
+        await until(lambda: rig.read("grade").quality is Quality.GOOD)
+        await rig.advance(-20 * PERIOD)
+        await rig.operate(2, lambda *_: None)
+        assert rig.read("grade").quality is Quality.UNCERTAIN
+        assert rig.read("grade").reason.startswith("Assays lie ahead of the clock")
+
+        await rig.advance(18 * PERIOD)
+        await rig.operate(3)
+        await until(lambda: "clock" not in rig.read("grade").reason)
+
+
+def recording(kind):
+    clock = SimpleNamespace(now=START + 40)
+    return clock, Recorder([Tag("x", kind, "")], 60, lambda: clock.now)
+
+
+def mean_until(recorder, end):
+    ((_, means),) = recorder.close(np.array([end]), end)
+    return means.numbers[0, 0]
+
+
+def test_a_camera_lost_just_after_a_small_step_back_is_not_recorded_as_good():
+    clock, recorder = recording("camera")
+    recorder.follow({"x": Reading(7.0, clock.now)})
+    clock.now -= 30
+    recorder.follow({"x": Reading.bad(clock.now, "Lost")})
+    assert np.isnan(mean_until(recorder, START + HOUR))
+
+
+@pytest.mark.parametrize(("age", "mean"), [(60, 3.0), (3 * DAY, np.nan)])
+def test_a_step_back_revives_no_stale_input(age, mean):
+    clock, recorder = recording("input")
+    recorder.hold("x", Reading(3.0, clock.now - age), 600)
+    recorder.restart(START - HOUR, clock.now)
+    np.testing.assert_equal(mean_until(recorder, START - HOUR + 60), mean)

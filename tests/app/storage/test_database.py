@@ -1,5 +1,7 @@
+import asyncio
 import hashlib
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -65,3 +67,19 @@ def test_one_service_holds_the_data(database, tmp_path):
         DataLock(other_folder, database).__enter__()
     with DataLock(other_folder, database):
         pass
+
+
+def test_a_long_write_is_told_from_a_silent_one(database):
+    def work(connection, pause):
+        for _ in range(round(1.5 / pause)):
+            time.sleep(pause)
+            connection.execute(text("SELECT 1"))
+
+    async def answers(pause):
+        writing = asyncio.ensure_future(database.write(work, pause))
+        answered = await database.answers(writing, 1.0)
+        await writing
+        return answered
+
+    assert asyncio.run(answers(0.02))
+    assert not asyncio.run(answers(1.5))

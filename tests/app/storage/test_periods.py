@@ -90,3 +90,13 @@ def test_a_late_peak_reaches_the_long_trend(database):
     store(database, [A], [ends[100]], [9], arrived_at=ends[-1])
     with database.reading() as connection:
         assert trends.trend(connection, A, START - 300 * DAY, ends[-1], 500).numbers.max() == 9
+
+
+def test_a_trend_that_stops_short_of_the_present_ends_in_a_gap(database):
+    ends = START + 60 * np.arange(1, 500)
+    store(database, [A], ends, np.ones(len(ends)))
+    with database.reading() as connection:
+        for due, last in ((ends[-1] - 5, 1), (ends[-1] + 5, np.nan)):
+            trend = trends.trend(connection, A, START, START + DAY, 100, due)
+            assert len(trend.ends) <= 100
+            np.testing.assert_equal(trend.numbers[-1, 0], last)
