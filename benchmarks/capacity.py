@@ -4,12 +4,14 @@ The parts are cpu, latency, overload and decoding. All but the last need a quiet
 It needs Linux, ffmpeg, mediamtx and node, as the tests do.
 """
 
+import itertools
 import multiprocessing
 import os
 import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
@@ -20,6 +22,7 @@ import psutil
 
 from app.cameras.tags import feature_tags
 from app.config.cameras import CameraConfig
+from app.priority import Priority, give_way
 from app.simulator.froth import Froth
 from app.times import iso
 from benchmarks.probes import cpu_share, percentiles, timed_rest_reads
@@ -191,35 +194,46 @@ def latency(folder, stream):
         for each in sessions:
             each.watch(*features, "grade", interval=1000)
         watches = [watch_speeds(each, cameras) for each in sessions]
-        stop, refits = threading.Event(), refits_of(service)
-
-        def post_assays():
-            for grade in grades:
-                service.post_assay("grade", grade)
-                if stop.wait(0.04):
-                    return
-
-        lab = threading.Thread(target=post_assays)
-        lab.start()
+        refits, fresh = refits_of(service), iter(grades)
         print(f"With {CLIENTS} clients of each kind, and a stream of assays that forces refits")
-        try:
+        with repeating(lambda: service.post_assay("grade", next(fresh)), 0.04):
             time_clients(service, session, watches, CLIENTS)
-        finally:
-            stop.set()
-            lab.join()
         refits = refits_of(service) - refits
         assert refits, "there was no refit"
         print(f"  refits meanwhile: {refits:.0f}")
 
+        def keep_retraining():
+            if not service.get("/sensors/grade")["rebuilding"]:
+                service.api.delete(f"/assays/{next(earliest)}").raise_for_status()
+
+        earliest = itertools.count(1)
+        print(f"With {CLIENTS} clients of each kind, and the model being retrained throughout")
+        with repeating(keep_retraining, 1.0):
+            time_clients(service, session, watches, CLIENTS)
+
+
+@contextmanager
+def repeating(action, pause):
+    def repeat():
+        action()
+        while not stop.wait(pause):
+            action()
+
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as thread:
+        repeated = thread.submit(repeat)
+        try:
+            yield
+        finally:
+            stop.set()
+        repeated.result()
+
 
 def time_clients(service, session, watches, clients):
-    began, opcua_reads = time.time(), []
+    began = time.time()
     with timed_rest_reads(service, "cell0.velocity", clients, SECONDS) as rest_reads:
-        while time.time() < began + SECONDS:
-            asked = time.perf_counter()
-            session.read("cell0.velocity")
-            opcua_reads.append(time.perf_counter() - asked)
-            time.sleep(0.05)
+        node = "ns=2;s=cell0.velocity"
+        opcua_reads = session.call("time_reads", node=node, seconds=SECONDS, pause=0.05)
     changes = [each for watch in watches for each in measured(watch.changes(), began + 1)]
     # A frame's time is when it could be decoded, which is only once the next one starts.
     delays = [age_on_delivery(each) + 1 / FRAME_RATE for each in changes]
@@ -230,6 +244,7 @@ def time_clients(service, session, watches, clients):
 
 def burn(core):
     os.sched_setaffinity(0, {core})
+    give_way(Priority.DECODING)
     while True:
         pass
 
@@ -244,7 +259,7 @@ def overload(folder, stream):
                 with suppress(ProcessLookupError):
                     os.sched_setaffinity(thread.id, {core})
         print("Four cameras on one core, shared with busy processes")
-        for rivals in (0, 6, 12, 24, 0):
+        for rivals in (0, 1, 2, 4, 8, 24, 0):
             with running(rivals, burn, core):
                 time.sleep(16 if not rivals else 8)
                 began, states = time.time(), []

@@ -9,6 +9,9 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Cameras and fits run up to 15 steps nicer than their service. From here, where only 4 are left,
+# the tests that run beside them cannot starve them.
+os.nice(max(15 - os.nice(0), 0))
 
 
 @pytest.fixture(scope="session")

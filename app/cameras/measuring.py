@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import cv2
 
 from app.cameras.messages import CONNECTING, Fault, Job, PictureRequest, Report, Size
+from app.priority import Priority, give_way
 from camera.analyzer import FrothAnalyzer
 from camera.capture import CaptureError, LoginRefusedError
 from camera.frames import Image
@@ -38,6 +39,9 @@ class Measuring:
         self._latest: tuple[Image, Measurement | None] | None = None
 
     def run(self) -> None:
+        # In this order, since a thread starts at the priority of the one that starts it.
+        self._analyst.submit(give_way, Priority.MEASURING).result()
+        give_way(Priority.DECODING)
         self._send(CONNECTING)
         while True:
             try:

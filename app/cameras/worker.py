@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import IO, Any, NoReturn
 
 from app.cameras.messages import LENGTH, Fault, Job, Picture, framed
+from app.priority import Priority, give_way
 
 _PR_SET_PDEATHSIG = 1
 
@@ -65,6 +66,7 @@ def _work(parent: _Parent) -> None:
     measuring = Measuring(job, parent.send)
 
     def serve_pictures() -> None:
+        give_way(Priority.BACKGROUND)
         while True:
             request = parent.receive()
             parent.send(Picture(request, measuring.picture(request)))

@@ -1,5 +1,7 @@
 """`gradecast serve`."""
 
+import gc
+
 import typer
 
 from app.cli.options import DEFAULT_PLANT_FILE, PlantFile
@@ -18,8 +20,12 @@ def serve(config: PlantFile = DEFAULT_PLANT_FILE) -> None:
     if plant.sensors:
         fits.warm_up()
 
+    # Loading makes objects that last, and searching them for garbage takes a tenth of the start.
+    gc.disable()
     from app.runtime.serve import serve as run
 
+    gc.freeze()
+    gc.enable()
     run(plant, fits=fits)
 
 

@@ -4,6 +4,7 @@ asyncua's own items hide a change of status behind a deadband, and copy and enco
 once for each subscriber. Here a value is encoded once, and only if somebody watches it.
 """
 
+import asyncio
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
@@ -49,6 +50,13 @@ class Source:
             item.offer(sample)
 
 
+class Outbox(dict[int, Any]):
+    """The encoded changes that wait for a subscription's next publish, by item."""
+
+    def __init__(self) -> None:
+        self.filled = asyncio.Event()
+
+
 class Item:
     """One client's interest in one attribute. Changes wait in `outbox` for the next publish."""
 
@@ -64,7 +72,7 @@ class Item:
         "trigger",
     )
 
-    def __init__(self, item_id: int, source: Source, outbox: dict[int, Any]) -> None:
+    def __init__(self, item_id: int, source: Source, outbox: Outbox) -> None:
         self.id = item_id
         self.source = source
         self.outbox = outbox
@@ -83,6 +91,7 @@ class Item:
         change = self.handle + sample.encoded
         waiting = self.outbox.get(self.id)
         self.outbox[self.id] = (*waiting, change)[-self.queue_size :] if waiting else (change,)
+        self.outbox.filled.set()
 
     def _is_news(self, sample: Sample) -> bool:
         """Judged against the last sample reported, so that a slow drift adds up."""

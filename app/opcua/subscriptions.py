@@ -1,8 +1,10 @@
 """One client's subscriptions: asyncua's publish cycle around our own monitored items."""
 
+import asyncio
 import itertools
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from asyncua import ua
@@ -14,7 +16,7 @@ from asyncua.ua.ua_binary import Primitives
 from asyncua.ua.uaerrors import UaStatusCodeError
 
 from app.opcua.feed import Feed
-from app.opcua.items import Item, Sample
+from app.opcua.items import Item, Outbox, Sample
 
 FASTEST_INTERVAL_MS = 50.0
 SHORTEST_LIFE_MS = 30_000.0
@@ -33,8 +35,9 @@ def status(code: int) -> ua.StatusCode:
 
 
 class _Items(MonitoredItemService):
-    def __init__(self, subscription: InternalSubscription, space: AddressSpace, feed: Feed) -> None:
+    def __init__(self, subscription: "_Subscription", space: AddressSpace, feed: Feed) -> None:
         super().__init__(subscription, space)
+        self._outbox = subscription.outbox
         self._feed = feed
         self._items: dict[int, Item] = {}
         self._ids = itertools.count(1)
@@ -72,7 +75,7 @@ class _Items(MonitoredItemService):
     def _create(self, request: ua.MonitoredItemCreateRequest) -> ua.MonitoredItemCreateResult:
         try:
             source = self._feed.source_of(request.ItemToMonitor)
-            item = Item(next(self._ids), source, self.isub._triggered_datachanges)
+            item = Item(next(self._ids), source, self._outbox)
             item.configure(request.RequestedParameters)
             self._feed.add(item)
         except UaStatusCodeError as refusal:
@@ -115,8 +118,29 @@ class _Items(MonitoredItemService):
 
 
 class _Subscription(InternalSubscription):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._triggered_datachanges = self.outbox = Outbox()
+
+    async def _subscription_loop(self) -> None:
+        """Changes go out at most once an interval. After a quiet one, they go out at once."""
+        loop, filled = asyncio.get_running_loop(), self.outbox.filled
+        due = loop.time()
+        while not self._closing:
+            was_quiet = not self.outbox
+            filled.clear()
+            await self.publish_results()
+            due = max(due + self.data.RevisedPublishingInterval / 1000, loop.time())
+            if was_quiet:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(due):
+                        await filled.wait()
+                    due = loop.time()
+            else:
+                await asyncio.sleep(due - loop.time())
+
     def _pop_triggered_datachanges(self, result: ua.PublishResult, limit: int | None = None) -> int:
-        outbox: dict[int, Any] = self._triggered_datachanges
+        outbox = self.outbox
         changes: list[bytes] = []
         for item_id in list(itertools.islice(outbox, limit)):
             waiting = outbox.pop(item_id)

@@ -27,6 +27,7 @@ def build_api(context: Context) -> FastAPI:
         version=plant.VERSION,
         description="Times are ISO 8601, and returned in UTC. Every role may read.",
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         swagger_ui_parameters={"validatorUrl": None},
     )
     api.state.context = context

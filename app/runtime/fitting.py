@@ -9,6 +9,8 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection, wait
 from typing import TypeVar
 
+from app.priority import Priority, give_way
+
 T = TypeVar("T")
 
 TIME_LIMIT_S = 120.0
@@ -34,8 +36,7 @@ def _serve(pipe: Connection) -> None:
     import models.sensor  # noqa: F401  (loaded now, so that the first fit need not wait for it)
 
     threadpool_limits(1)
-    if hasattr(os, "nice"):
-        os.nice(5)  # cameras and clients come first
+    give_way(Priority.BACKGROUND)
     while True:
         try:
             job = pipe.recv()

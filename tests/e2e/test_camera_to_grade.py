@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from tests.support import wait_for
-from tests.support.cameras import has_ended
+from tests.support.cameras import has_ended, worker_processes
 from tests.support.node_opcua import NodeOpcUa
 from tests.support.rtsp import PASSWORD, RtspCamera
 from tests.support.service import RunningService
@@ -70,6 +70,8 @@ def test_from_froth_to_grade_through_a_cut_stream_and_a_killed_service(tmp_path,
         first = seconds(service.wait_for_quality("rougher1.brightness", "good")["time"])
         until_every_feature_was_good(service)
         assert service.get("/cameras/rougher1")["frame_rate"] == pytest.approx(25, abs=1)
+        (decoder,) = worker_processes(service.process.pid)
+        assert decoder.nice() > psutil.Process(service.process.pid).nice()
         assert service.tag("cu_grade")["quality"] == "bad"
         assert session.read("cu_grade")["status"].startswith("Bad")
 

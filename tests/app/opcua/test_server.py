@@ -162,6 +162,16 @@ def test_a_queue_of_one_keeps_the_newest(served, session):
     assert {change["value"] for change in watch.changes()} <= {None, 3}
 
 
+def test_after_a_quiet_interval_a_change_goes_out_at_once_and_the_next_waits(served, session):
+    served.write("cu_grade", *good(0))
+    watch = session.watch("cu_grade", interval=600_000)
+    first = watch.wait_for(lambda change: change["value"] == 0)
+    served.write("cu_grade", *good(1))
+    prompt = session.watch("cu_grade")
+    prompt.wait_for(lambda change: change["value"] == 1)
+    assert watch.changes() == [first]
+
+
 def test_an_item_can_be_paused_changed_and_deleted(served, session):
     watch = session.watch("cu_grade", "heartbeat")
     watch.wait_for(lambda change: change["status"] == "BadWaitingForInitialData")

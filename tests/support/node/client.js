@@ -105,6 +105,18 @@ const calls = {
     return (await session.read(nodes.map((nodeId) => ({ nodeId, attributeId })))).map(plain);
   },
 
+  // Seconds that each read takes, with random pauses of `pause` seconds on average.
+  async time_reads({ session, node, seconds, pause }) {
+    const durations = [];
+    for (const end = performance.now() + 1000 * seconds; performance.now() < end; ) {
+      await new Promise((resume) => setTimeout(resume, 2000 * pause * Math.random()));
+      const asked = performance.now();
+      await session.read({ nodeId: node, attributeId: 13 });
+      durations.push((performance.now() - asked) / 1000);
+    }
+    return durations;
+  },
+
   async browse({ session, node, inverse }) {
     const result = await ua.browseAll(session, {
       nodeId: node,
