@@ -11,6 +11,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
+
+from benchmarks.probes import footprint
 from tests.support.browser import Screen, chromium
 from tests.support.demo import running_demo
 
@@ -30,19 +33,30 @@ BANNER_SHOWN = """new Promise((shown) => {
 })"""
 
 
+def renderer_memory():
+    """In MB, pictures and canvases included, which the script heap leaves out."""
+    renderers = (
+        process
+        for process in psutil.Process().children(recursive=True)
+        if "--type=renderer" in " ".join(process.cmdline())
+    )
+    return max(process.memory_full_info().uss for process in renderers) / 1e6
+
+
 def soak(browser, demo, view, seconds):
     screen = Screen(browser, demo.url)
     screen.page.add_init_script(HURRY)
     page = screen.open(demo.token, view)
     tools = screen.context.new_cdp_session(page)
-    for _ in range(4):
-        page.wait_for_timeout(1000 * seconds / 4)
+    for _ in range(6):
+        page.wait_for_timeout(1000 * seconds / 6)
         tools.send("HeapProfiler.collectGarbage")
         heap = tools.send("Runtime.getHeapUsage")["usedSize"] / 1e6
         counts = tools.send("Memory.getDOMCounters")
         print(
             f"{view:9} {page.evaluate('requests'):8} {heap:8.1f} {counts['nodes']:6}"
-            f" {counts['jsEventListeners']:10}"
+            f" {counts['jsEventListeners']:10} {renderer_memory():11.0f}   {footprint(demo.process.pid)}",
+            flush=True,
         )
     screen.context.close()
 
@@ -68,7 +82,10 @@ def main(seconds=120.0):
         running_demo(Path(folder)) as demo,
         chromium() as browser,
     ):
-        print("view      requests  heap MB  nodes  listeners")
+        print(
+            "view      requests  heap MB  nodes  listeners renderer MB; the service: MB, processes, "
+            "threads, open files"
+        )
         for view in ("overview", "cell"):
             soak(browser, demo, view, seconds)
         delays = seconds_to_banner(browser, demo)

@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import numpy as np
+import psutil
 
 READS_A_SECOND = 5
 
@@ -21,6 +22,15 @@ def cpu_share(processes, seconds):
     before, began = used(), time.monotonic()
     time.sleep(seconds)
     return (used() - before) / (time.monotonic() - began)
+
+
+def footprint(pid=None):
+    """Memory in MB, processes, threads and open files, of a process and all that it started."""
+    processes = [first := psutil.Process(pid), *first.children(recursive=True)]
+    memory = sum(process.memory_info().rss for process in processes) / 1e6
+    threads = sum(process.num_threads() for process in processes)
+    files = sum(process.num_fds() for process in processes)
+    return f"{memory:9.0f} {len(processes):9} {threads:7} {files:10}"
 
 
 def percentiles(seconds):

@@ -13,25 +13,16 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-import psutil
-
 from app.runtime import lab, upkeep
 from app.runtime.history import train
 from app.storage.database import open_database
 from app.tags import Reading
+from benchmarks.probes import footprint
 from benchmarks.synthetic_plant import ASSAY_EVERY, SECTIONS, measured_tags, minutes, store_past
 from tests.support.rig import START, Rig
 
 DAY = 1440  # minutes
 PAST = 200 * DAY
-
-
-def footprint():
-    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    memory = sum(process.memory_info().rss for process in processes) / 1e6
-    threads = sum(process.num_threads() for process in processes)
-    files = sum(process.num_fds() for process in processes)
-    return f"{memory:9.0f} {len(processes):9} {threads:7} {files:10}"
 
 
 async def soak(folder, days):

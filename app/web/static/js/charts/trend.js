@@ -166,7 +166,8 @@ function figure(lanes, range, mark, { width, height }) {
       fixedrange: true,
       visible: !isEmpty,
       exponentformat: "none",
-      nticks: Math.max(3, Math.round((height * shares[at]) / total / (3 * rem()))),
+      autorangeoptions: { include: leastRange(lane) },
+      nticks: Math.max(5, Math.round((height * shares[at]) / total / (3 * rem()))),
     });
     layout.annotations.push({
       text: title,
@@ -183,6 +184,15 @@ function figure(lanes, range, mark, { width, height }) {
     return traces(lane).map((trace) => ({ ...trace, yaxis: `y${suffix}` }));
   });
   return { data, layout, config: { doubleClick: false } };
+}
+
+/** Values that the scale takes in, so that a steady line's noise does not look like an upset. */
+function leastRange({ tag, points }) {
+  if (tag.name.endsWith(".correction")) return [0];
+  const values = points.flatMap(({ value }) => value ?? []);
+  if (tag.kind !== "camera" || !values.length) return [];
+  const middle = (Math.min(...values) + Math.max(...values)) / 2;
+  return [0.95 * middle, 1.05 * middle];
 }
 
 function traces({ tag, points, assays }) {

@@ -82,6 +82,7 @@ function moveBars(moves, importance) {
     .sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]))
     .slice(0, MOST_INPUTS);
   const leading = Object.entries(importance)
+    .filter(([, share]) => share >= 0.005)
     .sort((a, b) => b[1] - a[1])
     .slice(0, 5);
   const scale = 2 * Math.abs(largest[0]?.[1]);

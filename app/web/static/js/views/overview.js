@@ -2,7 +2,7 @@
 
 import { Sparkline } from "../charts/sparkline.js";
 import { SPANS, loadGrade, loadSeries, refreshMs, usualSpan } from "../charts/series.js";
-import { drawer, followSize, h, rem } from "../core/dom.js";
+import { drawer, followSize, h, rem, setText } from "../core/dom.js";
 import { link } from "../core/link.js";
 import { groupOf } from "../core/plant.js";
 import { alarmMark } from "../widgets/alarm-line.js";
@@ -142,11 +142,19 @@ function sensorTile(view, id, camera) {
       .flatMap(({ low, high }) => [low ?? [], high ?? []].flat()),
   }));
   const quality = qualityParts();
-  const picture = camera && thumbnail(view, camera, quality.show);
+  // A small tile has no room for it in the caption.
+  const cameraReason = h("p.reason.of-camera");
+  const picture =
+    camera &&
+    thumbnail(view, camera, (state) => {
+      quality.show(state);
+      setText(cameraReason, state?.reason ?? "");
+    });
   if (picture)
     picture.append(h("div.caption", h("span.name", camera), quality.mark, quality.reason));
   const froth = camera && view.isAlone && features(view, camera, FEATURES.length);
   return tile(view, "sensor", id, [id, camera], sensorReadout(scope, plant, id), picture, [
+    cameraReason,
     froth,
     trend,
   ]);

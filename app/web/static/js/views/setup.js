@@ -85,7 +85,7 @@ function cameraSetup(scope, plant, camera) {
       text,
       h(
         "p.hint",
-        "Nothing changes until they are in the plant file and the service is started again.",
+        "They replace the same keys in the plant file, and hold once the service is started again.",
       ),
     ),
   ];

@@ -67,7 +67,7 @@ export function headline(plant, choice, { figures, mark, reason }) {
 
 export function tagValue(scope, plant, name) {
   const { unit, kind, data_type: type } = plant.tag.get(name);
-  const [element, mark, number, age] = [h("span.value"), h("span"), h("b"), h("span.unit")];
+  const [element, mark, number, age] = [h("span.value"), h("span"), h("b"), h("span.unit.since")];
   const drawMark = drawer(
     mark,
     (quality) => ["bad", "uncertain"].includes(quality) && icon(quality),
@@ -79,7 +79,7 @@ export function tagValue(scope, plant, name) {
     drawMark(quality);
     const text = type === "float" ? brief(value) : fixed(value, 0);
     setText(number, kind === "lab" ? limitOf(read(name)) + text : text);
-    if (kind === "lab") setText(age, value == null ? "" : `· ${ageOf(read(name))}`);
+    if (kind === "lab") setText(age, ageOf(read(name)));
   });
   element.classList.toggle("derived", plant.derived.includes(name));
   element.append(mark, number, h("span.unit", unit));

@@ -28,7 +28,7 @@ export function entry({ plant, subject, choose }, tags, stored) {
     valueInput(),
     sampleInput(),
     problemLine(),
-    h("div"),
+    h("div.stack.unstored"),
     h("div.receipt", { role: "status" }),
   ];
   // There is no default: a result comes hours late, and "now" would pair it with the wrong froth.

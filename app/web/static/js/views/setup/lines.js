@@ -48,7 +48,7 @@ export function linesFor(camera, drawing, typedLength) {
   const lines = Object.entries(values).map(([key, value]) =>
     value != null ? `${key} = ${value}` : drawing.settings[key] != null && `# Remove ${key}`,
   );
-  const heading = `# Under [cameras.${camera}], in place of the same keys`;
+  const heading = `# Under [cameras.${camera}]`;
   return {
     text: [heading, ...lines.filter(Boolean)].join("\n"),
     problem: problem || length.problem,
