@@ -11,14 +11,15 @@ TABLET = {"width": 820, "height": 1180}
 VIEWS = ("overview", "cell", "model", "lab", "setup", "alarms")
 PATIENCE_MS = 60_000
 
-_QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
+QUIET += ["--disable-component-update", "--no-first-run", "--no-pings"]
 
 
 @contextmanager
 def chromium():
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"), args=_QUIET)
+        browser = playwright.chromium.launch(executable_path=program("chromium"), args=QUIET)
         yield browser
         browser.close()
 
