@@ -129,11 +129,12 @@ def cpu(folder, stream):
         main, began = psutil.Process(service.process.pid), time.time()
         workers = worker_processes(main.pid)
         rest = [main, *(each for each in main.children(recursive=True) if each not in workers)]
+        dropped = -sum(state["dropped"] for state in service.get("/cameras"))
         shares = cpu_share(workers + rest, SECONDS)
         changes = measured(watch.changes(), began)
         memory = [each.memory_full_info() for each in workers]
         own_memory = sum(each.memory_info().rss for each in rest)
-        dropped = sum(state["dropped"] for state in service.get("/cameras"))
+        dropped += sum(state["dropped"] for state in service.get("/cameras"))
     baselines.append(decoding_cost(stream, len(cameras)))
     gaps = [
         later["received"] - earlier["received"]

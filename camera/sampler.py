@@ -20,6 +20,7 @@ OLDEST = 2.0
 STILL = 1.0
 
 _MOST_CUTS_IN_A_ROW = 50
+_MOST_POSTPONED = 0.15  # of the interval
 
 
 class BacklogError(CaptureError):
@@ -64,7 +65,7 @@ class Sampler:
         due = -math.inf
         watched_since: float | None = None
         with closing(open_source()) as source:
-            for stamp, captured, is_fresh in self._frames(source, stream):
+            for stamp, captured, lag, is_fresh in self._frames(source, stream):
                 if stream.cuts_in_a_row:
                     history, watched_since = FrameHistory(self._view), None
                 if captured < due - 2.5 * stream.step:
@@ -83,12 +84,16 @@ class Sampler:
                     continue
                 watched_since = stamp if watched_since is None else watched_since
                 pair = _measurable(history.add(Frame(image, stamp)), watched_since)
-                if pair is not None and captured >= due - stream.step / 2:
+                # Behind a frame that had to wait, as after a key frame, a newer one is queued.
+                is_newest = lag < stream.step or captured > due + _MOST_POSTPONED * self._interval
+                if pair is not None and captured >= due - stream.step / 2 and is_newest:
                     due = next_turn
                     yield Sample(pair, captured, 1 / stream.step)
 
-    def _frames(self, source: Source, stream: StreamClock) -> Iterator[tuple[float, float, bool]]:
-        """Every frame's own time, when it was taken, and whether it is fresh."""
+    def _frames(
+        self, source: Source, stream: StreamClock
+    ) -> Iterator[tuple[float, float, float, bool]]:
+        """Every frame's own time, when it was taken, its lag, and whether it is fresh."""
         late_since = math.inf
         while True:
             stamp = source.grab()
@@ -103,7 +108,8 @@ class Sampler:
                     "Frames come faster than they can be received and decoded: "
                     "lower the camera's frame rate or resolution"
                 )
-            yield stamp, captured, lag <= FRESH and now - captured <= OLDEST and not is_catching_up
+            is_fresh = lag <= FRESH and now - captured <= OLDEST and not is_catching_up
+            yield stamp, captured, lag, is_fresh
 
     def _turn_after(self, moment: float) -> float:
         return moment + self._interval - (moment - self._phase) % self._interval

@@ -125,6 +125,8 @@ def _train(database: "Database", plant: "Plant") -> None:
             sensor = train(database, plant, name, partial(_show, bars, bar))
         summary = sensor.summary()
         line = f"{name}: trained on {summary.assays_used:,} assays"
+        if not summary.assays_used and summary.last_sampled_at is not None:
+            line += ", since no inputs are stored for the times at which they were sampled"
         ours, held = summary.accuracy, summary.last_assay_accuracy
         if ours.rmse is not None and held.rmse is not None:
             line += f"; on the latest {ours.count}, RMSE {ours.rmse:.3g}"

@@ -106,6 +106,12 @@ def test_frames_held_up_on_the_way_are_passed_over():
     assert taken[-1][1] > 11
 
 
+def test_of_frames_that_queued_up_the_newest_is_measured():
+    # The turn at 4.3 s falls on frame 107, which is held up with the two that follow it.
+    taken = Scripted(200, arrival=lambda n: (109 if 106 <= n < 109 else n) * STEP).run()
+    assert [number for _, now, number in taken if 4 < now < 5] == [109]
+
+
 def test_a_decoder_that_cannot_keep_up_gives_up_the_backlog():
     source = Scripted(10_000, decoding=0.06)
     with pytest.raises(BacklogError):

@@ -147,3 +147,9 @@ def test_a_restore_lets_nobody_back_in(tmp_path, database_section):
     own_certificate(elsewhere / "data")
     (elsewhere / "plant.toml").write_text("")
     assert "certificates exists" in run(elsewhere, "restore", folder / "before.zip", fails=True)
+
+
+def test_an_import_of_assays_alone_says_why_it_trains_nothing(tmp_path):
+    (tmp_path / "plant.toml").write_text(PLANT)
+    (tmp_path / "lab.csv").write_text(f"Time,Grade\n{iso(START)},20\n{iso(START + PERIOD)},21\n")
+    assert "0 assays, since no inputs are stored" in run(tmp_path, "import", "lab.csv")
