@@ -11,7 +11,7 @@ class Priority(IntEnum):
 
     MEASURING = 3  # a subscriber is waiting for it
     DECODING = 10  # a frame can wait a little, and most are never measured
-    BACKGROUND = 15  # fits and pictures
+    FITTING = 15  # the last model serves meanwhile
 
 
 def give_way(priority: Priority) -> None:

@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 
 import cv2
 
 from app.cameras.messages import CONNECTING, Fault, Job, PictureRequest, Report, Size
-from app.priority import Priority, give_way
 from camera.analyzer import FrothAnalyzer
 from camera.capture import CaptureError, LoginRefusedError
 from camera.frames import Image
@@ -24,13 +23,13 @@ SHAPE_TOLERANCE = 0.01
 
 
 class Measuring:
-    """Decodes on the calling thread and measures on another, so no backlog builds meanwhile."""
+    """Decodes on the calling thread and measures on the analyst's, so no backlog builds."""
 
-    def __init__(self, job: Job, send: Callable[[Report | Fault], None]) -> None:
+    def __init__(self, job: Job, send: Callable[[Report | Fault], None], analyst: Executor) -> None:
         self._job = job
         self._send = send
         self._analyzer = FrothAnalyzer(job.view)
-        self._analyst = ThreadPoolExecutor(1, "analysis")
+        self._analyst = analyst
         self._analysis: Future[None] | None = None
         self._sampler = Sampler(job.view, job.interval, job.phase, busy=self._busy)
         self._reference = job.reference
@@ -39,9 +38,6 @@ class Measuring:
         self._latest: tuple[Image, Measurement | None] | None = None
 
     def run(self) -> None:
-        # In this order, since a thread starts at the priority of the one that starts it.
-        self._analyst.submit(give_way, Priority.MEASURING).result()
-        give_way(Priority.DECODING)
         self._send(CONNECTING)
         while True:
             try:

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any, NoReturn
 
 from app.cameras.messages import LENGTH, Fault, Job, Picture, framed
@@ -57,16 +58,20 @@ def main() -> None:
 
 def _work(parent: _Parent) -> None:
     job: Job = parent.receive()
+    # In this order, since a thread starts at the priority of the one that starts it. And before
+    # the libraries load, or a worker that restarts would take a core from the other cameras.
+    analyst = ThreadPoolExecutor(1, "analysis")
+    analyst.submit(give_way, Priority.MEASURING).result()
+    give_way(Priority.DECODING)
 
     import cv2
 
     from app.cameras.measuring import Measuring
 
     cv2.setNumThreads(0)
-    measuring = Measuring(job, parent.send)
+    measuring = Measuring(job, parent.send, analyst)
 
     def serve_pictures() -> None:
-        give_way(Priority.BACKGROUND)
         while True:
             request = parent.receive()
             parent.send(Picture(request, measuring.picture(request)))

@@ -123,6 +123,13 @@ class _Subscription(InternalSubscription):
         self._triggered_datachanges = self.outbox = Outbox()
 
     async def _subscription_loop(self) -> None:
+        try:
+            await self._publish_in_turn()
+        except Exception:
+            self.logger.exception("%s no longer publishes", self)
+            raise
+
+    async def _publish_in_turn(self) -> None:
         """Changes go out at most once an interval. After a quiet one, they go out at once."""
         loop, filled = asyncio.get_running_loop(), self.outbox.filled
         due = loop.time()

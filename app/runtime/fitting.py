@@ -36,7 +36,7 @@ def _serve(pipe: Connection) -> None:
     import models.sensor  # noqa: F401  (loaded now, so that the first fit need not wait for it)
 
     threadpool_limits(1)
-    give_way(Priority.BACKGROUND)
+    give_way(Priority.FITTING)
     while True:
         try:
             job = pipe.recv()

@@ -299,7 +299,7 @@ def test_assays_typed_while_others_are_under_way_are_stored_or_shown_as_refused(
     page.keyboard.type("5")
     expect(form.get_by_label("Value")).to_have_value("1.5")
     screen.go("overview")
-    expect(screen.panel("Other values")).to_contain_text(re.compile(r"<0.020*%· \d+ min ago"))
+    expect(screen.panel("Other values")).to_contain_text(re.compile(r"<0.020*%\d+ min ago"))
 
 
 def test_an_assay_sent_again_after_a_lost_answer_is_stored_once(screen, service):
