@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from contextlib import suppress
 from enum import IntEnum
 
@@ -22,3 +23,21 @@ def give_way(priority: Priority) -> None:
             if priority >= Priority.DECODING:
                 # Nor does it interrupt, on waking, a thread that holds the service's interpreter.
                 os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+class Pacing:
+    """Holds long work on the calling thread to a third of a core, after its first second.
+
+    For a thread of the service, which cannot be lowered: it would then wait for a core while it
+    holds the interpreter, and clients would wait with it.
+    """
+
+    _FREE_S, _REST_PER_SECOND, _LONGEST_REST_S = 1.0, 2.0, 0.5
+
+    def __init__(self) -> None:
+        self._rested_for = time.thread_time() + self._FREE_S
+
+    def rest(self) -> None:
+        if (worked := time.thread_time() - self._rested_for) > 0:
+            self._rested_for += worked
+            time.sleep(min(self._REST_PER_SECOND * worked, self._LONGEST_REST_S))

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from app.catalogue import SensorPlan
+from app.priority import Pacing
 from app.runtime.acceptance import CLOCK_SLACK_S
 from app.runtime.estimates import Estimates
 from app.runtime.refits import Refits, Step
@@ -194,12 +195,17 @@ class LiveSensor:
         await swapped
 
     def _replay(self, until: float) -> Replay:
-        def stop_with_service(_: Replay) -> None:
+        pacing = Pacing()
+
+        def after_each_step(_: Replay) -> None:
             if self._shop.stopping:
                 raise InterruptedError
+            # Cameras need the cores more, unless there is no grade until this is done.
+            if self._shop.has_decoders and self.estimates.engine is not None:
+                pacing.rest()
 
         database, fit = self._shop.archive.database, self._shop.fits.run
-        replay = Replay(database, self._plan, until, fit, stop_with_service)
+        replay = Replay(database, self._plan, until, fit, after_each_step)
         replay.advance(until)
         with database.reading() as connection:
             now, tags = self._shop.timeline.clock(), self.spec.assay_tags

@@ -74,7 +74,10 @@ class Service:
         last_seen = self.notes.get("alive", 0.0)
         self.timeline = Timeline(clock, self.period, last_seen, self._close_periods, self._rewind)
 
-        self._shop = Workshop(self.tags, self.timeline, self.archive, fits or FitPool())
+        has_decoders = any(camera.worker is None for camera in plant.cameras.values())
+        self._shop = Workshop(
+            self.tags, self.timeline, self.archive, fits or FitPool(), has_decoders=has_decoders
+        )
         self.sensors = {
             name: LiveSensor(self.catalogue.plan(name), self._shop) for name in plant.sensors
         }

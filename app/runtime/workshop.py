@@ -14,9 +14,17 @@ T = TypeVar("T")
 
 
 class Workshop:
-    def __init__(self, tags: TagTable, timeline: Timeline, archive: Archive, fits: FitPool) -> None:
+    def __init__(
+        self,
+        tags: TagTable,
+        timeline: Timeline,
+        archive: Archive,
+        fits: FitPool,
+        *,
+        has_decoders: bool,
+    ) -> None:
         self.tags, self.timeline, self.archive = tags, timeline, archive
-        self.fits = fits
+        self.fits, self.has_decoders = fits, has_decoders
         self.stopping = False
         self.waiters = ThreadPoolExecutor(8, "fit")
         self.replays = ThreadPoolExecutor(2, "replay")
