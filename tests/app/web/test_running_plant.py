@@ -275,7 +275,7 @@ def test_an_hour_that_came_twice_must_be_chosen(screen, service):
     expect(form.get_by_role("alert")).to_contain_text("came twice")
     form.get_by_label("Which of the two").select_option("After the clocks went back")
     form.get_by_role("button", name="Store").click()
-    expect(form.get_by_role("status")).to_contain_text("3 Nov 2024 01:30")
+    expect(form.get_by_role("status")).to_contain_text("3 Nov 2024 01:30Recorded")
     assert stored(service, "twice")[0]["sampled_at"] == "2024-11-03T05:00:00Z"
     for label in ("Date", "Sampled at"):
         expect(form.get_by_label(label)).to_have_value("")
