@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -8,7 +6,6 @@ from app.spectra.model_file import load_model, save_model
 from app.spectra.scans import read_scans
 from app.tables.options import TableOptions
 from models.spectra.arrays import to_arrays
-from models.spectra.spectrum import Spectrum
 from tests.support.spectra import graded, ore_model, sig_text
 
 
@@ -88,12 +85,6 @@ def test_a_saved_model_answers_as_before(model_file):
     loaded = load_model(model_file).model
     assert (loaded.probabilities(new) == ore_model().probabilities(new)).all()
     assert loaded.classes == ore_model().classes
-
-
-def test_a_model_of_format_1_still_opens():
-    model = load_model(Path(__file__).with_name("format_1.npz")).model
-    spectrum = Spectrum(np.array([400.0, 500, 600, 700]), np.array([0.2, 0.6, 0.2, 0.2]))
-    assert model.classify([spectrum])[0].label == "green"
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from tests.support.rig import PERIOD, START, Rig, in_loop, process_at
 
 
 @pytest.mark.parametrize(
-    "saved", sorted(Path(__file__).with_name("formats").iterdir()), ids=lambda path: path.name
+    "saved", sorted(Path(__file__).parent.glob("database_*")), ids=lambda path: path.name
 )
 @in_loop
 async def test_a_released_format_opens_whole(tmp_path, saved):

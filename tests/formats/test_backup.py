@@ -1,0 +1,41 @@
+"""A backup of format 1, with pictures of format v1, as release 0.1.0 wrote it. Never rewrite it.
+
+It holds the made-up plant of tests/support/rig.py after 40 periods, a camera and a spectra station.
+"""
+
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support import gradecast
+from tests.support.rig import PERIOD, START, Rig, in_loop
+from tests.support.service import RunningService
+
+BACKUP = Path(__file__).with_name("backup_1.zip")
+PLANT = zipfile.ZipFile(BACKUP).read("plant.toml").decode()
+
+
+@pytest.fixture
+def restored(tmp_path):
+    (tmp_path / "plant.toml").write_text(PLANT)
+    answer = gradecast("restore", BACKUP, cwd=tmp_path)
+    assert answer.returncode == 0, answer.stderr
+    return tmp_path
+
+
+@in_loop
+async def test_the_sensor_gives_the_numbers_that_it_gave(restored):
+    async with Rig(restored, PLANT, now=START + 40 * PERIOD + 1.5) as rig:
+        assert (await rig.estimate())[:3] == pytest.approx((15.26413, 14.37186, 16.15640), abs=1e-4)
+
+
+def test_an_upgrade_is_no_change_of_settings_and_keeps_the_pictures(restored):
+    plant, _, sections = PLANT.partition("[plant]")[2].partition("[inputs.air]")
+    with RunningService(restored, f"[inputs.air]{sections}", plant=plant) as service:
+        assert len(service.get("/events", kind="configure")["items"]) == 1
+        assert service.get("/assays")["total"] == 38
+        assert service.get("/spectra/ore")["id"] == "ore"
+        (found,) = service.get("/cameras/cell/pictures", at="2026-03-01T00:10:00Z")["items"]
+        jpeg = zipfile.ZipFile(BACKUP).read("pictures/v1/cell/2026-03-01/1772323800.jpg")
+        assert service.api.get(found["path"]).content == jpeg
