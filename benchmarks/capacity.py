@@ -20,13 +20,13 @@ import cv2
 import numpy as np
 import psutil
 
-from app.cameras.tags import feature_tags
 from app.config.cameras import CameraConfig
-from app.priority import Priority, give_way
-from app.simulator.froth import Froth
-from app.times import iso
+from app.core.times import iso
+from app.parts.cameras.tags import feature_tags
+from app.tools.simulator.froth import Froth
 from benchmarks.probes import cpu_share, percentiles, timed_rest_reads
-from camera.address import parse_address
+from camera.video.address import parse_address
+from common.priority import Priority, give_way
 from tests.support import gradecast, wait_for
 from tests.support.cameras import worker_processes
 from tests.support.node_opcua import NodeOpcUa

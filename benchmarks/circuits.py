@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from app.backtest.driver import Driver
-from app.catalogue import Catalogue
 from app.config.loading import load_plant
-from app.grid import Means
+from app.core.periods import Means
+from app.runtime.catalogue import Catalogue
+from app.tools.backtest.driver import Driver
 from models.events import Assay
 from models.results import ScoredAssay
 

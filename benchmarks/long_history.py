@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from app.catalogue import Catalogue
 from app.config.loading import load_plant
-from app.runtime.history import train
+from app.core.times import iso
+from app.runtime.catalogue import Catalogue
 from app.storage.database import open_database
-from app.times import iso
+from app.tools.history import train
 from benchmarks.synthetic_plant import SECTIONS, measured_tags, minutes, store_past
 from tests.support import gradecast, wait_for
 from tests.support.service import RunningService

@@ -12,13 +12,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from app.simulator.separator import Separator
+from app.tools.simulator.separator import Separator
 from benchmarks.circuits import described, example_specs, walk
 from models.members.ga_ann import GeneticNetwork
-from models.members.network_settings import GeneticSettings
 from models.members.ridge import DriftingRidge
 from models.networks.perceptron import levenberg_marquardt
-from models.separation import EFFICIENCY, SELECTIVITY
+from models.physics.separation import EFFICIENCY, SELECTIVITY
+from models.spec import GeneticSettings
 
 SEEDS = (1, 2, 3)  # the demo's plant is seed 0
 SAMPLES, WARM_UP = 400, 100

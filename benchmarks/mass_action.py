@@ -7,7 +7,7 @@ both the baseline for speed and the check on that reduction.
 import numpy as np
 from scipy.optimize import least_squares
 
-from models.smelter import chemistry as chem
+from models.physics import chemistry as chem
 
 # kmol for a tonne of concentrate. Matte: Cu2S, FeS. Slag: FeO, Fe3O4, Cu2O, FeS, Cu2S.
 # Gas: SO2, S2, O2.

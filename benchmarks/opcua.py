@@ -18,9 +18,9 @@ from pathlib import Path
 
 from asyncua import Client, Server, ua
 
-from app.config.opcua import OpcUaConfig
+from app.config.service import OpcUaConfig
+from app.core.tags import Reading, Tag, TagTable
 from app.opcua.server import OpcUaServer
-from app.tags import Reading, Tag, TagTable
 from tests.support import free_port
 
 CAMERAS = [[f"cell{camera}.feature{feature}" for feature in range(45)] for camera in range(200)]

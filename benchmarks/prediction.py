@@ -11,11 +11,11 @@ import time
 
 import pandas as pd
 
-from app.backtest.request import Request
-from app.backtest.scenario import scenario_of
-from app.backtest.scores import score
-from app.backtest.walk import walk
 from app.tables.reader import read_table
+from app.tools.backtest.request import Request
+from app.tools.backtest.scenario import scenario_of
+from app.tools.backtest.scores import score
+from app.tools.backtest.walk import walk
 from tests.support import plants, shared_data
 
 SEED = 100  # no design choice was made on it

@@ -17,17 +17,17 @@ from pathlib import Path
 
 import psutil
 
-from app.cameras.messages import Report
 from app.config.cameras import CameraConfig
-from app.remote.broker import Broker
-from app.remote.protocol import Beacon
-from app.remote.sender import Sender
-from app.simulator.froth import Froth, FrothRenderer
+from app.parts.cameras.broker import Broker
+from app.parts.cameras.protocol import Beacon
+from app.parts.cameras.remote_worker import Sender
+from app.tools.simulator.froth import Froth, FrothRenderer
 from benchmarks.capacity import SECONDS, age_on_delivery, features_of, measured, names_of, running
 from benchmarks.probes import cpu_share, percentiles, timed_rest_reads
 from camera.analyzer import FrothAnalyzer
 from camera.frames import Frame
 from camera.view import View
+from camera.worker.messages import Report
 from tests.support.mqtt import MQTT_PASSWORD, Mosquitto
 from tests.support.node_opcua import NodeOpcUa
 from tests.support.service import RunningService

@@ -15,16 +15,16 @@ import numpy as np
 from rich.console import Console
 from rich.progress import track
 
-from app.backtest.request import Request
-from app.backtest.scenario import scenario_of
-from app.backtest.scores import score
-from app.backtest.walk import walk
-from app.files import replacing
-from app.simulator.camera import measured_features
-from app.simulator.cell import Cell
+from app.core.files import replacing
+from app.core.times import iso
 from app.tables.export import write_csv
 from app.tables.reader import read_table
-from app.times import iso
+from app.tools.backtest.request import Request
+from app.tools.backtest.scenario import scenario_of
+from app.tools.backtest.scores import score
+from app.tools.backtest.walk import walk
+from app.tools.simulator.camera import measured_features
+from app.tools.simulator.cell import Cell
 from camera.features import features_for
 from camera.view import View
 
@@ -39,7 +39,7 @@ FEATURES = tuple(f"rougher1.{feature.name}" for feature in features_for(VIEW))
 
 
 def table_of(seed):
-    sources = [*ROOT.glob("camera/*.py"), *ROOT.glob("app/simulator/*.py"), Path(__file__)]
+    sources = [*ROOT.glob("camera/**/*.py"), *ROOT.glob("app/tools/simulator/*.py"), Path(__file__)]
     version = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
     path = Path(tempfile.gettempdir()) / f"gradecast-cell-{seed}-{version[:8]}.csv"
     if not path.exists():

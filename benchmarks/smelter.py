@@ -11,12 +11,12 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from app.simulator.smelter import Smelter
+from app.tools.simulator.smelter import Smelter
 from benchmarks.circuits import described, example_specs, walk
 from benchmarks.mass_action import solve_at_once
-from models.smelter.chemistry import Activities
-from models.smelter.equilibrium import NoTwoLiquids, solve
-from models.smelter.furnace import Feed, Furnace
+from models.physics.chemistry import Activities
+from models.physics.equilibrium import NoTwoLiquids, solve
+from models.physics.furnace import Feed, Furnace
 
 SEEDS = (1, 2, 3)  # the demo's plant is seed 0
 SAMPLES = 400

@@ -13,10 +13,10 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from app.core.tags import Reading
 from app.runtime import lab, upkeep
-from app.runtime.history import train
 from app.storage.database import open_database
-from app.tags import Reading
+from app.tools.history import train
 from benchmarks.probes import footprint
 from benchmarks.synthetic_plant import ASSAY_EVERY, SECTIONS, measured_tags, minutes, store_past
 from tests.support.rig import START, Rig

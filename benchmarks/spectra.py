@@ -18,10 +18,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from app.simulator import ore
-from app.spectra.dataset import Columns, read_dataset
-from app.spectra.labels import Grading
 from app.tables.options import TableOptions
+from app.tools.simulator import ore
+from app.tools.spectra.dataset import Columns, Grading, read_dataset
 from models.spectra.examples import Examples
 from models.spectra.scores import Confusion, wilson_interval
 from models.spectra.spectrum import Spectrum

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.signal import lfilter
 
-from app.cameras.tags import feature_tags
-from app.grid import Means
-from app.runtime.history import import_history
+from app.core.periods import Means
+from app.parts.cameras.tags import feature_tags
 from app.tables.assays import SheetCell
+from app.tools.history import import_history
 
 SECTIONS = """
 [cameras.cell]

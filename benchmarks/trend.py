@@ -10,12 +10,12 @@ from contextlib import closing
 
 import numpy as np
 
-from app.catalogue import Catalogue
 from app.config.loading import load_plant
-from app.grid import Means, last_end
-from app.runtime.history import import_history
+from app.core.periods import Means, last_end
+from app.core.times import iso
+from app.runtime.catalogue import Catalogue
 from app.storage.database import open_database
-from app.times import iso
+from app.tools.history import import_history
 from tests.support.service import RunningService
 
 DAY = 86400

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
-from app.simulator.froth import Froth, FrothRenderer
+from app.tools.simulator.froth import Froth, FrothRenderer
 from benchmarks import footage, textbook
 from benchmarks.vision_accuracy import row, table
 from camera.analyzer import FrothAnalyzer

@@ -6,21 +6,21 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from camera import trust
-from camera.bubbles import Bubbles, find_bubbles, size_features
-from camera.collapse import measure_change
-from camera.colour import bearing, lamp_gains, measure_colour
 from camera.features import air_recovery, features_for
 from camera.frames import Frame, Image
-from camera.loading import measure_loading
 from camera.measurement import BAD, UNCERTAIN, Measurement, Value
-from camera.motion import measure_motion
-from camera.picture import Picture
-from camera.texture import measure_texture
-from camera.trust import Verdict
-from camera.valleys import network
+from camera.stages import checks
+from camera.stages.bubbles import Bubbles, find_bubbles, size_features
+from camera.stages.checks import Verdict
+from camera.stages.collapse import measure_change
+from camera.stages.colour import bearing, lamp_gains, measure_colour
+from camera.stages.loading import measure_loading
+from camera.stages.motion import measure_motion
+from camera.stages.picture import Picture
+from camera.stages.texture import measure_texture
+from camera.stages.valleys import network
+from camera.stages.watershed import FIRST_BUBBLE, OUTSIDE
 from camera.view import View
-from camera.watershed import FIRST_BUBBLE, OUTSIDE
 
 Values = dict[str, Value]
 
@@ -55,11 +55,11 @@ class FrothAnalyzer:
         """Measure `frame`, with motion since `earlier`. `FrameHistory.add` gives the arguments."""
         time = frame.time + unchanged_for
         picture, verdict = self._prepare(frame)
-        verdict = trust.worst(verdict, trust.judge_stillness(unchanged_for))
+        verdict = checks.worst(verdict, checks.judge_stillness(unchanged_for))
         if verdict.quality == BAD:
             return self.unusable(time, verdict.reason)
         bubbles = find_bubbles(picture)
-        verdict = trust.worst(verdict, trust.judge_froth_share(bubbles.froth_share))
+        verdict = checks.worst(verdict, checks.judge_froth_share(bubbles.froth_share))
         if verdict.quality == BAD:
             return self.unusable(time, verdict.reason)
 
@@ -76,7 +76,7 @@ class FrothAnalyzer:
         with frame.cache.setdefault("lock", threading.Lock()):
             if self not in frame.cache:
                 picture = Picture(frame.image, self.view)
-                frame.cache[self] = picture, trust.judge_picture(picture)
+                frame.cache[self] = picture, checks.judge_picture(picture)
         prepared: tuple[Picture, Verdict] = frame.cache[self]
         return prepared
 
@@ -94,7 +94,7 @@ class FrothAnalyzer:
             reason = (
                 f"The lamp has drifted by {drift:.0f}%: check it, and clean the reference patch"
             )
-            lamp = Verdict(UNCERTAIN, reason) if drift > _LARGE_DRIFT else trust.SOUND
+            lamp = Verdict(UNCERTAIN, reason) if drift > _LARGE_DRIFT else checks.SOUND
             values = {"lamp_drift": Value(drift, *lamp)}
         colour = measure_colour(picture, gains)
         values |= _valued(colour.features, lamp)
@@ -120,8 +120,8 @@ class FrothAnalyzer:
         motion = measure_motion(before, after, np.not_equal(bubbles.labels, OUTSIDE).view(np.uint8))
         change = measure_change(before, after, bubbles, motion, seconds) if motion else None
         if motion is None or change is None:
-            return unmeasured(trust.LOST)
-        verdict = trust.worst(verdict, trust.judge_tracking(motion.support, change.similarity))
+            return unmeasured(checks.LOST)
+        verdict = checks.worst(verdict, checks.judge_tracking(motion.support, change.similarity))
         if verdict.quality == BAD:
             return unmeasured(verdict.reason)
 
@@ -156,14 +156,14 @@ class FrothAnalyzer:
         return values
 
 
-def _valued(numbers: Mapping[str, float], verdict: Verdict = trust.SOUND) -> Values:
+def _valued(numbers: Mapping[str, float], verdict: Verdict = checks.SOUND) -> Values:
     return {name: Value(number, *verdict) for name, number in numbers.items()}
 
 
 def _structure(picture: Picture, bubbles: Bubbles) -> Values:
     count = len(bubbles.whole)
     sizes = size_features(bubbles.whole[:, 4] if count else np.ones(1))
-    verdict = trust.SOUND
+    verdict = checks.SOUND
     if count < _FEW_BUBBLES:
         verdict = Verdict(UNCERTAIN, "Few whole bubbles are in view: widen the view or the roi")
     elif (

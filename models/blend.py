@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from models.cleaning import Mask
-from models.events import Floats
+from common.arrays import Floats, Mask
 from models.memo import remember
 from models.weighting import corrected_entropy_weights, entropy_weights, least_squares_weights
 

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.blend import Blend, Standing
-from models.derived import Deriver, Parts
 from models.grid import Grid
 from models.input_history import InputHistory
 from models.intake import Intake, LimitShift
 from models.layout import Layout, Moment
 from models.learner import Learner
+from models.learning.derived import Deriver, Parts
 from models.ledger import Ledger, Sample
 from models.model import Model
 from models.rows import LabSeries, TrainingSet

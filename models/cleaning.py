@@ -2,11 +2,8 @@
 
 import numpy as np
 import pywt
-from numpy.typing import NDArray
 
-from models.events import Floats
-
-Mask = NDArray[np.bool_]
+from common.arrays import Floats, Mask
 
 MAD_TO_SD = 1.4826
 SPIKE_SIGMAS = 4.0

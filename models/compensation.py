@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from common.arrays import Floats
 from models.cleaning import fill_forward
-from models.events import Floats
 
 RESIDUALS = 24
 

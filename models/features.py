@@ -7,9 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from models.cleaning import Mask
-from models.events import Floats
-from models.grid import Indices
+from common.arrays import Floats, Indices, Mask
 from models.preparation import Preparation
 from models.rows import PAST_ASSAYS, PAST_SIGNALS
 

@@ -11,16 +11,14 @@ from sklearn import config_context
 from sklearn.base import clone
 from threadpoolctl import ThreadpoolController
 
-from models.cleaning import Mask
-from models.events import Floats
+from common.arrays import Floats, Mask
 from models.features import Features
 from models.layout import LEVEL, Layout
 from models.members.base import Impossible, Member, Unavailable
 from models.preparation import Preparation
-from models.presets import HOLD, MEMBERS
 from models.regression import fold_of
 from models.rows import PAST_ASSAYS, PAST_SIGNALS, TrainingSet
-from models.spec import SensorSpec
+from models.spec import HOLD, MEMBERS, SensorSpec
 
 PROBED_ASSAYS = 300
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from common.arrays import Floats, Mask
 from models import compensation
 from models.blend import Blend
-from models.cleaning import Mask
-from models.events import Floats
 from models.layout import Layout, Moment
 from models.ledger import Ledger, Sample
 from models.memo import remember

@@ -4,11 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from models.events import Floats
-
-Indices = NDArray[np.int64]
+from common.arrays import Floats, Indices
 
 
 @dataclass

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from common.arrays import Floats
 from models.blend import Standing
-from models.events import Floats
 from models.fitting import Fit, FittedMember
 from models.forecast import Forecast
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.events import Floats, Periods
-from models.grid import Grid, Indices
+from common.arrays import Floats, Indices
+from models.events import Periods
+from models.grid import Grid
 from models.layout import Layout, Moment
 from models.memo import remember
 

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from models.cleaning import Mask, denoise, fill_forward, remove_glitches, remove_spikes
-from models.events import Floats
-from models.froth_columns import millimetre_twins
+from common.arrays import Floats, Mask
+from models.cleaning import denoise, fill_forward, remove_glitches, remove_spikes
 from models.spec import SensorSpec
 
 STEPS = 80  # how far back lags reach
@@ -54,7 +53,13 @@ class Layout:
 
     def __init__(self, spec: SensorSpec) -> None:
         self.spec = spec
-        self.twins = millimetre_twins(spec.columns)
+        in_pixels = {(f.camera, f.feature): name for name, f in spec.froth.items() if not f.in_mm}
+        # Features in millimetres that only repeat one in pixels, and the one that each repeats.
+        self.twins = {
+            name: in_pixels[f.camera, f.feature]
+            for name, f in spec.froth.items()
+            if f.in_mm and (f.camera, f.feature) in in_pixels
+        }
         self.inputs = tuple(c for c in spec.columns if c != spec.running and c not in self.twins)
         angles = [name for name in self.inputs if name in spec.angles]
         self.gridded = len(self.inputs) + len(angles)

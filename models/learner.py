@@ -13,10 +13,10 @@ from models.forecast import Forecast, Forecaster
 from models.layout import Layout
 from models.ledger import Ledger, Sample
 from models.model import Model
-from models.presets import HOLD
 from models.results import Status
 from models.rows import PAST_ASSAYS, TrainingSet
 from models.scorebook import TIME, Scorebook
+from models.spec import HOLD
 
 FIRST_FIT = 6  # assays
 GROWTH = 0.1  # a young model is refitted each time its assays have grown by this share

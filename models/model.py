@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.cleaning import Mask
-from models.events import Floats
+from common.arrays import Floats, Mask
 from models.features import Features
 from models.fitting import Absence, Fit, FittedMember
 from models.layout import LEVEL

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from models.cleaning import Mask, fences
-from models.events import Floats
-from models.grid import Indices
+from common.arrays import Floats, Indices, Mask
+from models.cleaning import fences
 from models.layout import DENOISED, LAGS, LEVEL, SPIKED, Layout
 from models.regression import FOLDS, drifting_ridge
 from models.rows import Values

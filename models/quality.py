@@ -10,8 +10,8 @@ from models.fitting import Absence, FittedMember
 from models.forecast import FIRST_RADIUS, Forecast
 from models.input_history import span_of
 from models.intake import Intake
-from models.presets import HOLD
 from models.results import BAD, GOOD, UNCERTAIN, Estimate, Interval
+from models.spec import HOLD
 
 ENOUGH_SCORED = 30
 LEAST_LIVE_SHARE = 0.25

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from models.events import Floats
+from common.arrays import Floats
 from models.whitening import Whitener
 
 PENALTIES = 10.0 ** np.arange(-5, 3.1, 0.5)  # for each row, on columns of unit size

@@ -8,10 +8,10 @@ from models import influence, metrics
 from models.fitting import Absence, FittedMember, build_members
 from models.intake import Intake
 from models.ledger import Sample
-from models.presets import HOLD
 from models.quality import member_names
 from models.results import Cleaning, MemberSummary, ScoredAssay, Summary
 from models.scorebook import ACTUAL, LAST_ASSAY, LOWER, PREDICTED, RECENT, TIME, UPPER
+from models.spec import HOLD
 
 _REASONS = {
     "held": "Far from the estimate{}, so it is held until the next assay or a person confirms it",

@@ -7,9 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from models.cleaning import Mask
-from models.events import Floats
-from models.grid import Indices
+from common.arrays import Floats, Indices, Mask
 from models.layout import LAGS, SPIKED, Layout, Moment
 from models.ledger import Ledger, Sample
 

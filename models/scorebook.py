@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtrit
 
+from common.arrays import Floats, Mask
 from models import compensation
 from models.blend import Blend, Standing
-from models.cleaning import Mask, middle
-from models.events import Floats
-from models.presets import HOLD, Preset
+from models.cleaning import middle
 from models.regression import recency
+from models.spec import HOLD, Preset
 from models.weighting import error_entropy
 
 CAPACITY = 600

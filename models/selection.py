@@ -5,8 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from models.events import Floats
-from models.grid import Indices
+from common.arrays import Floats, Indices
 from models.whitening import Whitener
 
 TWIN_CORRELATION = 0.9995

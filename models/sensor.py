@@ -7,7 +7,6 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from models import checkpoint, influence, quality, reporting
-from models.derived import Deriver
 from models.events import Assay, Event, Exclusion, Freeze, Periods
 from models.fitting import Fit, FitJob, build_members
 from models.grid import Grid
@@ -15,10 +14,13 @@ from models.input_history import InputHistory
 from models.intake import Intake
 from models.layout import LARGEST, Layout
 from models.learner import Learner
+from models.learning.derived import Deriver
 from models.ledger import Ledger
 from models.results import AssayOutcome, Estimate, Summary
 from models.scorebook import Scorebook
 from models.spec import SensorSpec
+
+__all__ = ["Fit", "FitJob", "SoftSensor"]
 
 
 class SoftSensor:

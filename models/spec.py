@@ -1,4 +1,4 @@
-"""What a soft sensor is: its target, inputs and model. Importing this is cheap."""
+"""The names of members, weightings and presets. Importing this loads no numerical library."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -6,7 +6,61 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from models.presets import MEMBERS, PRESETS, WEIGHTINGS, Preset
+HOLD = "last-assay"
+
+# A member's name -> "module:function" of its factory, which takes the SensorSpec and returns a
+# models.members.base.Member. Holding the last assay needs none: every sensor falls back on it.
+MEMBERS: dict[str, str] = {
+    HOLD: "",
+    "mechanism": "models.members.catalogue:mechanism",
+    "bspls": "models.members.catalogue:bspls",
+    "history": "models.members.catalogue:history",
+    "cycles": "models.members.catalogue:cycles",
+    "levels": "models.members.catalogue:levels",
+    "response": "models.members.catalogue:response",
+    "regression": "models.members.catalogue:regression",
+    "scheduled": "models.members.catalogue:scheduled",
+    "changes": "models.members.catalogue:changes",
+    "dynamic": "models.members.catalogue:dynamic",
+    "kernel": "models.members.catalogue:kernel",
+    "trees": "models.members.catalogue:trees",
+    "patterns": "models.members.catalogue:patterns",
+    "kpca-feed": "models.members.catalogue:kpca_feed",
+    "kpca-froth": "models.members.catalogue:kpca_froth",
+    "fuzzy": "models.members.fuzzy:member",
+    "ga-ann": "models.members.ga_ann:member",
+    "equilibrium": "models.members.equilibrium:member",
+}
+
+WEIGHTINGS = ("corrected-entropy", "entropy", "least-squares")
+
+
+@dataclass(frozen=True)
+class Preset:
+    """Members, a weighting and an update policy."""
+
+    members: tuple[str, ...]
+    weights: str = "corrected-entropy"
+    window: int = 150  # assays that a fit learns from
+    slide: int = 25  # assays between refits, once there are many
+    refit_error: float | None = None  # a relative error that brings the next refit forward
+
+
+_ON_ASSAYS = (HOLD, "history", "cycles", "patterns")
+_LINEAR = ("levels", "response", "regression", "changes", "dynamic")
+_CURVED = ("mechanism", "bspls", "scheduled", "kernel", "trees")
+
+PRESETS: dict[str, Preset] = {
+    "hybrid": Preset((*_ON_ASSAYS, *_LINEAR, *_CURVED), window=2000, slide=100),
+    "hybrid-published": Preset(("mechanism", "bspls"), "entropy"),
+    "mechanism": Preset(("mechanism",)),
+    "bspls": Preset(("bspls",)),
+    "kpca-wrelm": Preset(("kpca-feed", "kpca-froth"), "entropy", window=100, refit_error=0.04),
+    "matte": Preset(("equilibrium", "fuzzy"), "least-squares", window=600),
+    "fuzzy": Preset(("fuzzy",), window=600, slide=40),
+    "ga-ann": Preset(("ga-ann",), window=600, slide=40),
+    HOLD: Preset((HOLD,)),
+}
 
 
 class SpecError(ValueError):
@@ -51,13 +105,23 @@ class DerivedTarget:
 
 
 @dataclass(frozen=True)
+class FrothInput:
+    """What a camera's column measures."""
+
+    camera: str
+    feature: str  # as "bubble_size", whatever its unit
+    in_mm: bool = False
+
+
+@dataclass(frozen=True)
 class SensorSpec:
     """Durations are in seconds; in a table without times, in rows."""
 
     tag: str
     period: float
-    columns: tuple[str, ...]  # the gridded inputs; camera features are CAMERA.FEATURE
+    columns: tuple[str, ...]  # the inputs on the period grid
     angles: frozenset[str] = frozenset()  # those of the columns that are in degrees
+    froth: Mapping[str, FrothInput] = field(default_factory=dict)  # those that cameras measure
     assay_inputs: tuple[str, ...] = ()  # other tags whose earlier assays are inputs
     range: tuple[float, float] | None = None
     sample_window: float = 0.0  # at least one period is always used
@@ -121,3 +185,21 @@ class SensorSpec:
 def _require_known(kind: str, name: str, known: tuple[str, ...]) -> None:
     if name not in known:
         raise SpecError(f"there is no {kind} {name!r}; choose from {', '.join(known)}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FuzzySettings:
+    rules: int | None = None  # by default as many as the assays can support
+    epochs: int = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class GeneticSettings:
+    """The search's defaults are the paper's."""
+
+    hidden: tuple[int, ...] | None = None  # by default one layer, sized to the assays
+    population: int = 100
+    generations: int = 100
+    crossover: float = 0.5
+    mutation: float = 0.03
+    seed: int = 0

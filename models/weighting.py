@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import entr
 
-from models.events import Floats
+from common.arrays import Floats
 
 SMALLEST_WEIGHT = 1e-9
 

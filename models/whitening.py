@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.signal import lfilter
 
-from models.events import Floats
+from common.arrays import Floats
 
 _MEMORY = 0.8
 

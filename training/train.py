@@ -1,4 +1,4 @@
-"""Train the valley filter from nothing: `python -m training.train camera/valleys.onnx`.
+"""Train the valley filter from nothing: `python -m training.train camera/stages/valleys.onnx`.
 
 Needs torch and onnx, and about half an hour of one core. No real picture is used.
 """

@@ -11,7 +11,7 @@ import sys
 
 import typer
 
-from app.errors import InputError
+from app.core.errors import InputError
 
 
 def build() -> typer.Typer:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.errors import InputError
+from app.core.errors import InputError
 
 if TYPE_CHECKING:
     from camera.view import Box, Polygon
@@ -61,14 +61,14 @@ def analyze(
     ] = None,
 ) -> None:
     """Measure the froth in a video, stream, image or folder of images."""
-    from camera.address import MAX_PIXELS, Address, AddressError, parse_address
+    from camera.video.address import MAX_PIXELS, Address, AddressError, parse_address
 
     # OpenCV reads this as it loads, and then refuses a larger image before unpacking it.
     os.environ["OPENCV_IO_MAX_IMAGE_PIXELS"] = str(MAX_PIXELS)
-    from app.analyze import run
-    from app.analyze.report import Outputs
     from app.config.fields import secret_from
-    from camera.capture import CaptureError
+    from app.tools.analyze import run
+    from app.tools.analyze.report import Outputs
+    from camera.video.capture import CaptureError
     from camera.view import View, ViewError
 
     if fps is not None and not 1e-6 <= fps <= 1e6:

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Literal, TextIO
 import typer
 from typer import Argument, Option
 
-from app.errors import InputError
-from app.files import replacing
-from models.presets import PRESETS
+from app.core.errors import InputError
+from app.core.files import replacing
+from models.spec import PRESETS
 
 if TYPE_CHECKING:
-    from app.backtest.scenario import Scenario
-    from app.backtest.scores import Scores
-    from app.backtest.walk import Walk
+    from app.tools.backtest.scenario import Scenario
+    from app.tools.backtest.scores import Scores
+    from app.tools.backtest.walk import Walk
 
 Columns = list[str] | None
 _MODEL, _READING = "Model", "Reading the table"
@@ -59,7 +59,7 @@ def backtest(
     sheet: Annotated[str | None, _option("NAME", "The workbook's sheet", _READING)] = None,
 ) -> None:
     """Test the soft sensor on history, in time order and with assays late."""
-    from app.backtest.request import Request, parse_span
+    from app.tools.backtest.request import Request, parse_span
 
     timed = time is not None
     request = Request(
@@ -82,11 +82,11 @@ def backtest(
     if len(set(paths)) < len(paths):
         raise InputError("the table, --out and --report must be three different files")
 
-    from app.backtest.report import write_report, write_rows
-    from app.backtest.scenario import scenario_of
-    from app.backtest.scores import score
     from app.tables.options import TableOptions
     from app.tables.reader import read_file, read_table
+    from app.tools.backtest.report import write_report, write_rows
+    from app.tools.backtest.scenario import scenario_of
+    from app.tools.backtest.scores import score
 
     with ExitStack() as outputs:
         rows_file = out and outputs.enter_context(_writing(out))
@@ -118,7 +118,7 @@ def _walk_with_progress(scenario: "Scenario", *, every_row: bool) -> "Walk":
     from rich.console import Console
     from rich.progress import Progress
 
-    from app.backtest.walk import walk
+    from app.tools.backtest.walk import walk
 
     with Progress(console=Console(stderr=True), refresh_per_second=4) as progress:
         task = progress.add_task("Walking forward", total=len(scenario.times))
@@ -126,7 +126,7 @@ def _walk_with_progress(scenario: "Scenario", *, every_row: bool) -> "Walk":
 
 
 def _show(scenario: "Scenario", walked: "Walk", scores: "Scores") -> None:
-    from app.backtest import findings
+    from app.tools.backtest import findings
 
     lines = [f"{scenario.spec.tag}: {findings.setting(scenario)}", ""]
     for label, own, held in [("", scenario.spec.model, "last assay"), *scores.table()]:

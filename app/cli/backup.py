@@ -13,8 +13,8 @@ def backup(
     config: PlantFile = DEFAULT_PLANT_FILE,
 ) -> None:
     """Save the database, certificates, pictures and plant file, while the service runs."""
-    from app.backup import back_up, dated
     from app.config.loading import load_plant
+    from app.tools.backup import back_up, dated
 
     if out is None or out.is_dir():
         out = (out or Path()) / f"{dated('gradecast')}.zip"
@@ -30,8 +30,8 @@ def restore(
     ] = False,
 ) -> None:
     """Restore a backup, into SQLite or PostgreSQL. The service must be stopped."""
-    from app import backup as backups
     from app.config.loading import load_plant
+    from app.tools import backup as backups
 
     aside = backups.restore(load_plant(config), config, file, replace=replace_data)
     typer.echo(f"Restored {file}" + (f"; what it replaced is in {aside}" if aside else ""))

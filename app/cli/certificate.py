@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app.cli.options import DEFAULT_PLANT_FILE, PlantFile
-from app.errors import InputError
+from app.core.errors import InputError
 
 if TYPE_CHECKING:
-    from app.opcua.certificates import OwnCertificate
+    from app.core.certificates import OwnCertificate
 
 commands = typer.Typer(
     help="Create, show and export the certificate for OPC UA and HTTPS.", no_args_is_help=True
@@ -28,8 +28,8 @@ def create(
 ) -> None:
     """Create the certificate. Otherwise the first start does, for this machine's own name."""
     from app.config.loading import load_plant
-    from app.config.opcua import checked_host
-    from app.opcua.certificates import create_certificate
+    from app.config.service import checked_host
+    from app.core.certificates import create_certificate
 
     plant = load_plant(config)
     try:
@@ -72,14 +72,14 @@ def export(
 
 def _own(config: Path) -> "OwnCertificate":
     from app.config.loading import load_plant
-    from app.opcua.certificates import own_certificate
+    from app.core.certificates import own_certificate
 
     plant = load_plant(config)
     return own_certificate(plant.plant.data_dir, [plant.opcua.host, plant.http.host])
 
 
 def _describe(own: "OwnCertificate") -> None:
-    from app.opcua.certificates import host_names, thumbprint
+    from app.core.certificates import host_names, thumbprint
 
     facts = {
         "Thumbprint": thumbprint(own.certificate),

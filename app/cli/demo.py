@@ -11,8 +11,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from app.demo import plants
-from app.errors import InputError
+from app.core.errors import InputError
+from app.tools.demo import plants
 
 PLANTS = [module.name for module in pkgutil.iter_modules(plants.__path__)]
 
@@ -32,8 +32,8 @@ def demo(
     # Until the service takes the signal over, it must still remove the temporary folder.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
-    from app.demo.run import Addresses, run_demo
-    from app.logs import start_logging
+    from app.core.logs import start_logging
+    from app.tools.demo.run import Addresses, run_demo
 
     start_logging()
     with ExitStack() as cleanup:

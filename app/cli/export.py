@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from app.cli.options import DEFAULT_PLANT_FILE, PlantFile
-from app.errors import InputError
+from app.core.errors import InputError
 
 
 def export(
@@ -24,10 +24,11 @@ def export(
     end: Annotated[str | None, typer.Option("--to", help="A time.")] = None,
 ) -> None:
     """Write the stored period means or assays as CSV, with times in UTC."""
-    from app.catalogue import Catalogue, nearest
     from app.config.loading import load_plant
-    from app.exports import write_assays, write_history
-    from app.files import replacing
+    from app.core.errors import nearest
+    from app.core.files import replacing
+    from app.runtime.catalogue import Catalogue
+    from app.runtime.exports import write_assays, write_history
     from app.storage.assays import Search
     from app.storage.database import open_database
     from app.tables.times import parse_time

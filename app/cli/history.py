@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app.cli.options import DEFAULT_PLANT_FILE, PlantFile
-from app.errors import InputError
-from app.tables.options import DateOrder, DecimalMark
+from app.core.errors import InputError
+from app.core.files import DecimalMark
+from app.core.times import DateOrder
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
     from app.config.plant import Plant
-    from app.runtime.history import ImportReport
     from app.storage.database import Database
     from app.tables.history import History
+    from app.tools.history import ImportReport
 
 _PROBLEMS_SHOWN = 50
 
@@ -36,13 +37,13 @@ def import_table(
 
     Columns are matched to tags by name. Running it again adds nothing.
     """
-    from app.catalogue import Catalogue
     from app.config.loading import load_plant
-    from app.runtime.history import import_history
+    from app.runtime.catalogue import Catalogue
     from app.storage.database import open_database
     from app.tables.grid import table_means
     from app.tables.history import read_history
     from app.tables.reader import read_file
+    from app.tools.history import import_history
 
     plant = load_plant(config)
     given = replace(plant.table_options, sheet=sheet)
@@ -111,9 +112,9 @@ def _train(database: "Database", plant: "Plant") -> None:
     from rich.console import Console
     from rich.progress import Progress
 
-    from app.catalogue import Catalogue
-    from app.runtime.history import train
+    from app.runtime.catalogue import Catalogue
     from app.storage.lock import is_in_use
+    from app.tools.history import train
 
     if is_in_use(plant.plant.data_dir):
         typer.echo("The running service is now retraining its sensors")

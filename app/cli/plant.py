@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from app.cli.options import DEFAULT_PLANT_FILE, PlantFile
-from app.errors import InputError
+from app.core.errors import InputError
 
 _EXAMPLES = Path(__file__).parents[2] / "config"
 
@@ -49,8 +49,8 @@ def init(
 
 def check(config: PlantFile = DEFAULT_PLANT_FILE) -> None:
     """Validate the plant file, and try every camera and connection. Changes nothing."""
-    from app.checks import run_checks
     from app.config.loading import load_plant
+    from app.tools.checks import run_checks
 
     plant = load_plant(config)
     typer.echo(f"ok      {config} is valid; times without an offset are in {plant.plant.timezone}")
@@ -67,10 +67,10 @@ def tags(
     out: Annotated[Path | None, typer.Option(help="A CSV file; else standard output.")] = None,
 ) -> None:
     """List every tag with its OPC UA node, for the DCS."""
-    from app.catalogue import Catalogue
     from app.config.loading import load_plant
-    from app.files import replacing
-    from app.tag_list import write_tag_list
+    from app.core.files import replacing
+    from app.runtime.catalogue import Catalogue
+    from app.tables.export import write_tag_list
 
     defined = Catalogue(load_plant(config)).tags.values()
     if out is None:

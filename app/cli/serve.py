@@ -10,7 +10,7 @@ from app.cli.options import DEFAULT_PLANT_FILE, PlantFile
 def serve(config: PlantFile = DEFAULT_PLANT_FILE) -> None:
     """Run the service. It creates and migrates its database."""
     from app.config.loading import load_plant
-    from app.logs import start_logging
+    from app.core.logs import start_logging
     from app.runtime.fitting import FitPool
 
     plant = load_plant(config)
@@ -22,7 +22,7 @@ def serve(config: PlantFile = DEFAULT_PLANT_FILE) -> None:
 
     # Loading makes objects that last, and searching them for garbage takes a tenth of the start.
     gc.disable()
-    from app.runtime.serve import serve as run
+    from app.serve import serve as run
 
     gc.freeze()
     gc.enable()

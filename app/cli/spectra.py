@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from app.errors import InputError
+from app.core.errors import InputError
 from app.tables.numbers import parse_result
 from app.tables.options import TableOptions
 from models.spectra.methods import DEFAULT_METHOD, Method
@@ -56,10 +56,9 @@ def train(
     _check_output(out, [table])
 
     from app.config.spectra import in_one_direction
-    from app.spectra.dataset import Columns, read_dataset
-    from app.spectra.labels import Grading
-    from app.spectra.model_file import save_model
-    from app.spectra.report import report
+    from app.parts.spectra.model_file import save_model
+    from app.tools.spectra.dataset import Columns, Grading, read_dataset
+    from app.tools.spectra.report import report
     from models.spectra import training
     from models.spectra.examples import SpectraError
 
@@ -93,12 +92,12 @@ def predict(
     sheet: Sheet = None,
 ) -> None:
     """Classify spectra. One that the model cannot judge gets a reason, and no class."""
-    from app.files import replacing
-    from app.spectra.model_file import load_model
-    from app.spectra.scans import read_scans
+    from app.core.files import replacing
+    from app.parts.spectra.model_file import load_model
+    from app.parts.spectra.scans import read_scans
     from app.tables.export import write_csv
     from app.tables.reader import read_file
-    from app.tags import Quality
+    from common.quality import Quality
 
     files = [file for path in files for file in _files_in(path)]
     if out:

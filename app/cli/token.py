@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from app.cli.options import DEFAULT_PLANT_FILE, PlantFile
-from app.roles import Role
+from app.core.roles import Role
 
 commands = typer.Typer(help="Create, list and revoke access tokens.", no_args_is_help=True)
 
@@ -35,9 +35,9 @@ def create(
 def list_tokens(config: PlantFile = DEFAULT_PLANT_FILE) -> None:
     """List the tokens' names and roles."""
     from app.config.loading import load_plant
+    from app.core.times import iso
     from app.storage import tokens
     from app.storage.database import open_database
-    from app.times import iso
 
     with (
         closing(open_database(load_plant(config).database_url())) as database,

@@ -35,7 +35,7 @@ def _commands(role: "Role", summary: str) -> typer.Typer:
     @commands.command("list")
     def list_peers(config: PlantFile = DEFAULT_PLANT_FILE) -> None:
         """List the trusted certificates, and those that were rejected."""
-        from app.opcua.certificates import application_uri, common_name, is_in_date, thumbprint
+        from app.core.certificates import application_uri, common_name, is_in_date, thumbprint
 
         peers = _store(config, role).peers()
         for peer in peers:
@@ -55,7 +55,7 @@ def _commands(role: "Role", summary: str) -> typer.Typer:
     @commands.command()
     def trust(which: Which, config: PlantFile = DEFAULT_PLANT_FILE) -> None:
         """Accept a certificate, from its next attempt on. No restart is needed."""
-        from app.opcua.certificates import common_name, is_in_date, thumbprint
+        from app.core.certificates import common_name, is_in_date, thumbprint
 
         store = _store(config, role)
         certificate = store.find(which)
@@ -67,7 +67,7 @@ def _commands(role: "Role", summary: str) -> typer.Typer:
     @commands.command()
     def distrust(which: Which, config: PlantFile = DEFAULT_PLANT_FILE) -> None:
         """Stop accepting a certificate. A running service cuts its link within seconds."""
-        from app.opcua.certificates import common_name, thumbprint
+        from app.core.certificates import common_name, thumbprint
 
         store = _store(config, role)
         certificate = store.find(which)

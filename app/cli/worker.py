@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from app.cli.options import DEFAULT_PLANT_FILE, PlantFile
-from app.errors import InputError
+from app.core.errors import InputError
 
 
 def worker(
@@ -22,8 +22,8 @@ def worker(
     import logging
 
     from app.config.loading import load_plant
-    from app.logs import start_logging
-    from app.remote.worker import RemoteWorker, cameras_of, trials
+    from app.core.logs import start_logging
+    from app.parts.cameras.remote_worker import RemoteWorker, cameras_of, trials
 
     plant = load_plant(config)
     name, cameras = cameras_of(name, plant.cameras)

@@ -1,11 +1,13 @@
 """A camera: where its frames come from, and what is known of its view."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import (
+    ByteSize,
     ConfigDict,
     Field,
     SecretStr,
@@ -15,14 +17,16 @@ from pydantic import (
     model_validator,
 )
 
-from app.config.fields import Duration, Id, Section, secret_from
-from app.errors import InputError
-from camera.address import MAX_PIXELS, Address, AddressError, parse_address
-from camera.features import Feature, features_for
+from app.config.fields import Duration, Id, PlantPath, Port, Section, secret_from
+from app.config.service import is_loopback
+from app.core.errors import InputError
+from camera.features import FEATURES, Feature, features_for
+from camera.video.address import MAX_PIXELS, Address, AddressError, parse_address
 from camera.view import Box, Polygon, View
+from models.spec import FrothInput
 
 if TYPE_CHECKING:
-    from camera.capture import Source
+    from camera.video.capture import Source
 
 OVERFLOW_KEYS = ("lip_length", "froth_height", "air_flow")
 
@@ -125,3 +129,64 @@ class CameraConfig(Section):
                 raise ValueError(f"frame_size is over the limit of {MAX_PIXELS / 1e6:g} megapixels")
             self.view.region(*self.frame_size)
         return self
+
+
+class PicturesConfig(Section):
+    limit: ByteSize = Field(ByteSize(10**9), description="For all cameras together; 0 takes none")
+    every: Duration | None = Field(
+        None, ge=1, le=3600, description="The plant's period unless set, and at most a minute"
+    )
+    width: int = Field(640, ge=160, le=4096, strict=True, description="In pixels, at most")
+
+    @field_validator("limit", mode="before")
+    @classmethod
+    def _a_useful_size(cls, given: object) -> object:
+        # By itself, pydantic would read "1,5GB" as one byte.
+        if not re.fullmatch(r"0|\d*\.?\d+ *[MGT]i?B", str(given).strip(), re.IGNORECASE):
+            raise ValueError('give a size, as in "500MB" or "2.5GB", or 0 for none')
+        return given
+
+
+class MqttConfig(Section):
+    host: str = Field("127.0.0.1", pattern=r"^([\w.-]+|[0-9a-fA-F:]+)$")
+    port: Port | None = Field(None, description="8883 with TLS, else 1883")
+    username: str | None = None
+    password_env: str | None = Field(None, description="The variable that holds the password")
+    tls: bool | None = Field(None, description="On, unless the host is loopback and has no ca_file")
+    ca_file: PlantPath | None = Field(None, description="Trusted in place of the system's store")
+    cert_file: PlantPath | None = Field(None, description="A client certificate")
+    key_file: PlantPath | None = Field(None, description="Its key, if that is a separate file")
+    topic: str = Field("gradecast", pattern=r"^[\w-]+(/[\w-]+)*$", description="Starts every topic")
+
+    @property
+    def uses_tls(self) -> bool:
+        if self.tls is not None:
+            return self.tls
+        return bool(self.ca_file or self.cert_file) or not is_loopback(self.host)
+
+    @property
+    def broker_port(self) -> int:
+        return self.port or (8883 if self.uses_tls else 1883)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.password_env and not self.username:
+            raise ValueError("password_env needs a username")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs a cert_file")
+        if self.tls is False and (self.ca_file or self.cert_file):
+            raise ValueError("ca_file and cert_file have no effect with tls = false")
+        return self
+
+
+def froth_inputs(columns: Sequence[str]) -> dict[str, FrothInput]:
+    """The columns that are named as froth features, and whatever else their cameras measure.
+
+    By name, since features also come in tables, and as posted inputs from other vision systems.
+    """
+    known, split = {feature.name for feature in FEATURES}, {}
+    for column in columns:
+        camera, _, name = column.rpartition(".")
+        split[column] = FrothInput(camera, name.removesuffix("_mm"), name.endswith("_mm"))
+    cameras = {each.camera for each in split.values() if each.feature in known} - {""}
+    return {c: each for c, each in split.items() if each.feature in known or each.camera in cameras}

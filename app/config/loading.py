@@ -10,10 +10,10 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from app.catalogue import Catalogue
 from app.config.plant import Plant
-from app.errors import InputError
-from app.tables.text import decode
+from app.core.errors import InputError
+from app.core.files import decode
+from app.runtime.catalogue import Catalogue
 
 _MOST_BYTES = 4 << 20
 _SLIPS = {

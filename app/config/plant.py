@@ -6,17 +6,13 @@ from typing import TYPE_CHECKING, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from app.config.alarms import AlarmConfig
-from app.config.cameras import CameraConfig
+from app.config.cameras import CameraConfig, MqttConfig, PicturesConfig
 from app.config.fields import Id, Section, secret_from
-from app.config.inputs import InputConfig, LabConfig
-from app.config.mqtt import MqttConfig
-from app.config.opcua import DcsServerConfig, OpcUaConfig
-from app.config.pictures import PicturesConfig
-from app.config.sensors import SensorConfig
+from app.config.sensors import InputConfig, LabConfig, SensorConfig
 from app.config.separators import SeparatorConfig
-from app.config.service import DatabaseConfig, HttpConfig, PlantConfig
+from app.config.service import DatabaseConfig, DcsServerConfig, HttpConfig, OpcUaConfig, PlantConfig
 from app.config.spectra import SpectraConfig
-from app.errors import InputError
+from app.core.errors import InputError
 from app.tables.options import TableOptions
 
 if TYPE_CHECKING:

@@ -1,15 +1,61 @@
-"""A predicted quantity."""
+"""Process values and lab-only tags."""
 
-from typing import Any
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from app.config.fields import Duration, Range, Section
-from app.config.inputs import LabConfig
-from app.config.networks import FuzzyConfig, GaAnnConfig
 from app.config.separators import RecoveryConfig
 from app.config.smelter import SmelterConfig
-from models.spec import FlotationConstants
+from models.spec import FlotationConstants, FuzzySettings, GeneticSettings
+
+
+class InputConfig(Section):
+    unit: str = ""
+    range: Range | None = Field(None, description="A value outside it is bad")
+    stale_after: Duration = Field(600.0, gt=0, description="How long a value holds")
+    server: str | None = Field(
+        None, description="An opc.tcp:// URL, or the id of a [servers] entry"
+    )
+    node: str | None = Field(None, description="The node to subscribe to, as ns=2;s=FIC101.PV")
+
+    @model_validator(mode="after")
+    def _server_with_node(self) -> Self:
+        if (self.server is None) != (self.node is None):
+            raise ValueError("give both server and node, or neither")
+        return self
+
+
+class LabConfig(Section):
+    unit: str = ""
+    range: Range | None = Field(None, description="An assay outside it is refused")
+    lab_delay: Duration = Field(7200.0, description="Sampling to result, for imported history")
+
+
+_FUZZY, _GENETIC = FuzzySettings(), GeneticSettings()
+
+
+class FuzzyConfig(Section):
+    rules: int | None = Field(None, ge=1, le=12, description="Suited to the assays unless set")
+    epochs: int = Field(_FUZZY.epochs, ge=0, le=1000, description="Of gradient descent")
+
+    def settings(self) -> FuzzySettings:
+        return FuzzySettings(**self.model_dump())
+
+
+class GaAnnConfig(Section):
+    hidden: tuple[Annotated[int, Field(ge=1, le=24)], ...] | None = Field(
+        None, min_length=1, max_length=2, description="Units in each hidden layer"
+    )
+    population: int = Field(_GENETIC.population, ge=4, le=300)
+    generations: int = Field(_GENETIC.generations, ge=0, le=300)
+    crossover: float = Field(_GENETIC.crossover, ge=0, le=1)
+    mutation: float = Field(_GENETIC.mutation, ge=0, le=1)
+    seed: int = Field(_GENETIC.seed, ge=0)
+
+    def settings(self) -> GeneticSettings:
+        return GeneticSettings(**self.model_dump())
+
 
 _PAPER = FlotationConstants()
 

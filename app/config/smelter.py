@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PlainValidator, PositiveFloat, model_validator
 
 from app.config.fields import Id, Section
-from models.smelter.chemistry import Activities
-from models.smelter.furnace import Amount, Feed, Furnace, Split
+from models.physics.chemistry import Activities
+from models.physics.furnace import Amount, Feed, Furnace, Split
 
 _USUAL = Activities()
 

@@ -16,9 +16,9 @@ from asyncua.ua.ua_binary import uatcp_to_binary
 from asyncua.ua.uaerrors import UaStatusCodeError
 from cryptography import x509
 
-from app.config.opcua import OpcUaConfig
+from app.config.service import OpcUaConfig
+from app.core.certificates import common_name, is_in_date, thumbprint
 from app.opcua.bulk import BULK_SERVICES, LARGEST_RESPONSE, answer_in_slices
-from app.opcua.certificates import common_name, is_in_date, thumbprint
 from app.opcua.sessions import LARGEST_REQUEST
 from app.opcua.subscriptions import status
 from app.opcua.trust import TrustStore

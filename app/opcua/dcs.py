@@ -13,12 +13,12 @@ from asyncua.ua.uaerrors import UaError
 from pydantic import ValidationError
 
 from app.config.fields import secret_from
-from app.config.inputs import InputConfig
-from app.config.opcua import DcsServerConfig
-from app.errors import InputError
+from app.config.sensors import InputConfig
+from app.config.service import DcsServerConfig
+from app.core.errors import InputError
+from app.core.tags import Reading
 from app.opcua.dial import LOGIN_REFUSED, DcsServer, check_still_trusted, dial, explain
 from app.opcua.watch import Deliver, Watch, reading_of, resolve
-from app.tags import Reading
 
 RETRY_SECONDS = (0.5, 1.0, 2.0, 5.0)
 # A DCS may lock an account after a few wrong passwords.

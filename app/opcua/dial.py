@@ -16,9 +16,9 @@ from asyncua.crypto.uacrypto import x509_from_der
 from asyncua.ua import uaerrors
 from cryptography import x509
 
-from app.config.opcua import DcsServerConfig, is_loopback
-from app.opcua.certificates import common_name, is_in_date, own_certificate, thumbprint
-from app.opcua.names import NAMESPACE
+from app.config.service import DcsServerConfig, is_loopback
+from app.core.certificates import common_name, is_in_date, own_certificate, thumbprint
+from app.core.tags import NAMESPACE
 from app.opcua.trust import TrustStore
 
 REQUEST_SECONDS = 5.0

@@ -8,10 +8,9 @@ from asyncua import ua
 from asyncua.server.address_space import AddressSpace
 from asyncua.ua.uaerrors import UaStatusCodeError
 
+from app.core.tags import NAMESPACE_INDEX, Reading, Tag, TagTable
 from app.opcua.items import Item, Source
-from app.opcua.names import NAMESPACE_INDEX
 from app.opcua.nodes import REASON, tag_value
-from app.tags import Reading, Tag, TagTable
 
 
 class Feed:

@@ -13,7 +13,7 @@ from asyncua.ua.ua_binary import Primitives, struct_to_binary
 from asyncua.ua.uaerrors import UaStatusCodeError
 from asyncua.ua.uaprotocol_auto import DataChangeFilter
 
-from app.tags import Tag
+from app.core.tags import Tag
 
 LONGEST_QUEUE = 100
 

@@ -10,8 +10,8 @@ from typing import Any
 from asyncua import ua
 from asyncua.server.address_space import AddressSpace, AttributeValue, NodeData
 
-from app.opcua.names import NAMESPACE_INDEX
-from app.tags import WAITING, Quality, Reading, Tag, TagTable
+from app.core.tags import NAMESPACE_INDEX, WAITING, Reading, Tag, TagTable
+from common.quality import Quality
 
 REASON = "/Reason"
 

@@ -12,17 +12,16 @@ from typing import Self
 from asyncua import ua
 from asyncua.server.server import Server
 
-from app.config.opcua import OpcUaConfig, is_loopback
-from app.errors import InputError
+from app.config.service import OpcUaConfig, is_loopback
+from app.core.certificates import OwnCertificate, is_in_date, own_certificate
+from app.core.errors import InputError
+from app.core.tags import NAMESPACE, TagTable
 from app.opcua.bulk import MOST_OPERATIONS
-from app.opcua.certificates import OwnCertificate, is_in_date, own_certificate
 from app.opcua.connections import Connection, Gate
 from app.opcua.feed import Feed
-from app.opcua.names import NAMESPACE
 from app.opcua.nodes import TagNodes
 from app.opcua.sessions import ReadOnlyServer
 from app.opcua.trust import TrustStore
-from app.tags import TagTable
 
 log = logging.getLogger(__name__)
 

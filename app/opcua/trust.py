@@ -10,8 +10,8 @@ from typing import Literal
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from app.errors import InputError
-from app.opcua.certificates import read_certificate, thumbprint, write_whole
+from app.core.certificates import read_certificate, thumbprint, write_whole
+from app.core.errors import InputError
 
 MOST_REJECTED = 100
 SHORTEST_THUMBPRINT = 8

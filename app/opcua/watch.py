@@ -8,8 +8,9 @@ from typing import Any
 from asyncua import ua
 from asyncua.client.client import Client
 
+from app.core.tags import LARGEST_VALUE, Reading
 from app.opcua.dial import LinkError
-from app.tags import LARGEST_VALUE, Quality, Reading
+from common.quality import Quality
 
 TICK_SECONDS = 1.0
 SILENT_SECONDS = 6.0

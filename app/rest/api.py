@@ -6,14 +6,22 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 
-from app.alarms import routes as alarms
-from app.errors import ConflictError, InputError, NotFoundError
-from app.pictures import routes as pictures
-from app.rest import assays, cameras, events, monitoring, plant, sensors, tags
+from app.core.errors import ConflictError, InputError, NotFoundError
+from app.rest import (
+    alarms,
+    assays,
+    cameras,
+    events,
+    monitoring,
+    pictures,
+    plant,
+    sensors,
+    separators,
+    spectra,
+    tags,
+)
 from app.rest.context import Context
 from app.rest.gate import PREFIX, Gate
-from app.separators import routes as separators
-from app.spectra import routes as spectra
 from app.storage.database import StorageError
 from app.web import routes as page
 

@@ -11,8 +11,9 @@ from fastapi import APIRouter, Query, Response, UploadFile
 from pydantic import BaseModel, Field, StrictBool, StrictInt
 
 from app.config.service import PlantConfig
-from app.errors import InputError, NotFoundError
-from app.exports import write_assays
+from app.core.errors import InputError, NotFoundError
+from app.core.files import DecimalMark
+from app.core.times import DateOrder
 from app.rest.context import LabStaff, Parts
 from app.rest.fields import (
     Body,
@@ -32,11 +33,12 @@ from app.rest.fields import (
 from app.rest.tags import csv_download
 from app.runtime import lab
 from app.runtime.acceptance import CellReport
+from app.runtime.exports import write_assays
 from app.storage import assays
 from app.storage.assays import StoredAssay
 from app.tables.assays import read_assays
 from app.tables.numbers import parse_result
-from app.tables.options import UPLOAD_LIMITS, DateOrder, DecimalMark
+from app.tables.options import UPLOAD_LIMITS
 
 router = APIRouter(prefix="/assays", tags=["Assays"])
 

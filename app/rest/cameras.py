@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from app.errors import NotFoundError
+from app.core.errors import NotFoundError
 from app.rest.context import Context, Parts
 from app.rest.fields import require
 from camera.measurement import HISTOGRAM_EDGES

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
 
-from app.alarms.watch import Alarms
-from app.cameras.hub import Cameras
+from app.core.roles import Role
 from app.opcua.server import OpcUaServer
-from app.pictures.keeper import PictureKeeper
-from app.roles import Role
+from app.parts.alarms.watch import Alarms
+from app.parts.cameras.hub import Cameras
+from app.parts.cameras.pictures import PictureKeeper
+from app.parts.spectra.stations import Stations
 from app.runtime.service import Service
-from app.spectra.stations import Stations
 from app.storage.tokens import Caller
 
 

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
+from app.core.times import iso
 from app.rest.context import Parts
 from app.rest.fields import Instant, Text
 from app.storage import events
 from app.storage.events import Record
-from app.times import iso
 
 router = APIRouter(tags=["Events"])
 

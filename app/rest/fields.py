@@ -9,11 +9,10 @@ import numpy as np
 from fastapi import Path, Query
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, model_validator
 
-from app.catalogue import nearest
 from app.config.service import PlantConfig
-from app.errors import InputError, NotFoundError
+from app.core.errors import InputError, NotFoundError, nearest
+from app.core.times import iso
 from app.tables.times import parse_times
-from app.times import iso
 
 _MOST_FIELDS = 100
 _LATEST_TIME = datetime.fromisoformat("9000-01-01T00:00Z").timestamp()

@@ -11,10 +11,11 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from app.core.files import MEGABYTE
 from app.storage import tokens
 from app.storage.database import Database, StorageError
 from app.storage.tokens import Caller
-from app.tables.options import MEGABYTE, UPLOAD_LIMITS
+from app.tables.options import UPLOAD_LIMITS
 
 PREFIX = "/api/v1"
 MOST_JSON_BYTES = 8 * MEGABYTE

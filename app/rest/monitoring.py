@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from app.rest.context import Context, Parts
-from app.tags import Quality
+from common.quality import Quality
 
 router = APIRouter(tags=["Monitoring"])
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from fastapi import APIRouter
 
+from app.core.times import iso, utc_offsets
 from app.rest.context import Anyone, Parts
 from app.storage.tokens import Caller
-from app.times import iso, utc_offsets
 
 router = APIRouter(tags=["Plant"])
 

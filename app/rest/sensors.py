@@ -10,7 +10,7 @@ from app.rest.context import Engineer, Parts
 from app.rest.events import EventOut, event_out, with_iso_times
 from app.rest.fields import Body, Remark, RowId, TimeText, read_time, require
 from app.rest.tags import TagReading, tag_reading
-from app.runtime import steering
+from app.runtime import decisions
 from app.runtime.service import Service
 from app.storage.database import StorageError
 from models.results import Summary
@@ -66,7 +66,7 @@ async def read_sensor(parts: Parts, sensor: str) -> dict[str, Any]:
     for member in summary["members"]:
         member["value"] = live.publisher.estimate.members.get(member["name"])
     try:
-        exclusions = [event_out(record) for record in await steering.exclusions(service, sensor)]
+        exclusions = [event_out(record) for record in await decisions.exclusions(service, sensor)]
     except StorageError:
         exclusions = None
     return {**with_iso_times(summary), **_overview(service, sensor), "exclusions": exclusions}
@@ -101,7 +101,9 @@ async def _set_frozen(
     service: Service, sensor: str, frozen: bool, who: str, why: Decision | None
 ) -> EventOut:
     require("sensor", sensor, service.sensors)
-    return event_out(await steering.freeze(service, sensor, frozen, who, why.reason if why else ""))
+    return event_out(
+        await decisions.freeze(service, sensor, frozen, who, why.reason if why else "")
+    )
 
 
 @router.post("/{sensor}/rollback")
@@ -110,7 +112,7 @@ async def roll_back(parts: Parts, caller: Engineer, sensor: str, rollback: Rollb
     service = parts.service
     require("sensor", sensor, service.sensors)
     to = read_time("to", rollback.to, service.plant.plant)
-    return event_out(await steering.roll_back(service, sensor, to, caller.name, rollback.reason))
+    return event_out(await decisions.roll_back(service, sensor, to, caller.name, rollback.reason))
 
 
 @router.post("/{sensor}/exclusions", status_code=201)
@@ -121,11 +123,11 @@ async def exclude(parts: Parts, caller: Engineer, sensor: str, span: Span) -> Ev
     start = read_time("from", span.start, service.plant.plant)
     end = read_time("to", span.to, service.plant.plant)
     return event_out(
-        await steering.exclude(service, sensor, (start, end), caller.name, span.reason)
+        await decisions.exclude(service, sensor, (start, end), caller.name, span.reason)
     )
 
 
 @router.delete("/{sensor}/exclusions/{exclusion}")
 async def include(parts: Parts, caller: Engineer, sensor: str, exclusion: RowId) -> EventOut:
     require("sensor", sensor, parts.service.sensors)
-    return event_out(await steering.include(parts.service, sensor, exclusion, caller.name))
+    return event_out(await decisions.include(parts.service, sensor, exclusion, caller.name))

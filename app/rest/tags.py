@@ -11,7 +11,8 @@ from fastapi import Body as FromBody
 from pydantic import BaseModel, FailFast, Field, StrictBool, field_validator
 from sqlalchemy import Connection
 
-from app.grid import Means
+from app.core.periods import Means
+from app.core.tags import Reading, Tag, TagKind
 from app.rest.context import Ingester, Parts
 from app.rest.fields import (
     Body,
@@ -29,8 +30,8 @@ from app.rest.fields import (
 from app.runtime.posting import post_readings
 from app.runtime.service import Service
 from app.storage import assays, trends
-from app.tag_list import write_tag_list
-from app.tags import Quality, Reading, Tag, TagKind
+from app.tables.export import write_tag_list
+from common.quality import Quality
 
 router = APIRouter(tags=["Tags"])
 

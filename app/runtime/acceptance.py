@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Literal
 
 from sqlalchemy import Connection
 
-from app.catalogue import Catalogue, nearest
-from app.config.inputs import LabConfig
+from app.config.sensors import LabConfig
+from app.core.errors import nearest
+from app.core.tags import LARGEST_VALUE
+from app.core.times import spoken
+from app.runtime.catalogue import Catalogue
 from app.storage import assays, events
 from app.storage.assays import Filing, StoredAssay
 from app.storage.events import Record
-from app.tags import LARGEST_VALUE
-from app.times import spoken
 
 if TYPE_CHECKING:
     from app.tables.assays import SheetCell

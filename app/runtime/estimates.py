@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from app.catalogue import SensorPlan
+from app.runtime.catalogue import SensorPlan
 from app.runtime.publisher import Publisher
 from app.runtime.timeline import STALLED_AFTER_S
 from app.runtime.workshop import Workshop
 from app.storage import assays, notes
-from app.tags import Quality
+from common.quality import Quality
 from models.results import AssayOutcome, Estimate
 from models.sensor import SoftSensor
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection, wait
 from typing import TypeVar
 
-from app.priority import Priority, give_way
+from common.priority import Priority, give_way
 
 T = TypeVar("T")
 

@@ -9,13 +9,14 @@ from dataclasses import replace
 import numpy as np
 from sqlalchemy import Connection
 
-from app.config.inputs import InputConfig
-from app.errors import InputError
-from app.grid import Held, Means, period_means, periods_touched
+from app.config.sensors import InputConfig
+from app.core.errors import InputError
+from app.core.periods import Held, Means, period_means, periods_touched
+from app.core.tags import LARGEST_VALUE, Reading, TagTable
+from app.core.times import spoken
 from app.runtime.recorder import Recorder, number_of
 from app.storage import readings
-from app.tags import LARGEST_VALUE, Quality, Reading, TagTable
-from app.times import spoken
+from common.quality import Quality
 
 Posted = Sequence[tuple[str, Reading]]
 

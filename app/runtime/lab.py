@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection
 
-from app.errors import ConflictError, InputError, NotFoundError
+from app.core.errors import ConflictError, InputError, NotFoundError
 from app.runtime import acceptance
 from app.runtime.acceptance import CellReport
 from app.runtime.replay import assay_event

@@ -3,9 +3,9 @@
 import numpy as np
 from sqlalchemy import Connection
 
-from app.catalogue import nearest
-from app.errors import InputError
-from app.grid import Means
+from app.core.errors import InputError, nearest
+from app.core.periods import Means
+from app.core.times import iso
 from app.runtime.acceptance import CLOCK_SLACK_S
 from app.runtime.inputs import Posted, late_means
 from app.runtime.service import Service
@@ -13,7 +13,6 @@ from app.runtime.upkeep import READINGS_KEPT_S
 from app.storage import periods, readings, trends
 from app.storage.database import StorageError
 from app.storage.periods import Block
-from app.times import iso
 
 MOST_LATE_PERIODS = 500_000
 

@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from time import monotonic
 
-from app.catalogue import weight_tag
+from app.core.tags import Reading, TagTable
+from app.runtime.catalogue import weight_tag
 from app.runtime.ramp import Ramp
-from app.tags import Quality, Reading, TagTable
+from common.quality import Quality
 from models.results import Estimate
 from models.spec import SensorSpec
 

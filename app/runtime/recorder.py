@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.grid import Floats, Held, Means, period_means
-from app.tags import Reading, Tag
+from app.core.periods import Held, Means, period_means
+from app.core.tags import Reading, Tag
+from common.arrays import Floats
 
 
 def number_of(reading: Reading) -> float:

@@ -11,8 +11,7 @@ from app.runtime.fitting import FitFailedError
 from app.runtime.workshop import Workshop
 from app.storage import events
 from app.storage.events import Record
-from models.fitting import Fit, FitJob
-from models.sensor import SoftSensor
+from models.sensor import Fit, FitJob, SoftSensor
 
 log = logging.getLogger(__name__)
 

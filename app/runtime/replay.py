@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 import numpy as np
 from sqlalchemy import Connection
 
-from app.catalogue import SensorPlan
+from app.core.tags import Tag
 from app.runtime import revisions
+from app.runtime.catalogue import SensorPlan
 from app.runtime.fitting import FitFailedError
 from app.storage import assays, checkpoints, events, periods
 from app.storage.assays import StoredAssay
@@ -21,7 +22,6 @@ from app.storage.checkpoints import Checkpoint
 from app.storage.database import Database, StorageError
 from app.storage.events import Record
 from app.storage.schema import periods as periods_table
-from app.tags import Tag
 from models.events import Assay, Event, Periods
 from models.results import AssayOutcome
 from models.sensor import SoftSensor

@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 import models
-from app.catalogue import SensorPlan
+from app.runtime.catalogue import SensorPlan
 from app.storage import assays, events, notes
 from app.storage.database import Database, StorageError
 from app.storage.events import Record
@@ -29,7 +29,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, frozenset):
         return sorted(value)
     if dataclasses.is_dataclass(value):
-        return [type(value).__name__, vars(value)]
+        return [type(value).__name__, {k: v for k, v in vars(value).items() if k != "froth"}]
     return getattr(value, "__qualname__", None) or repr(value)
 
 

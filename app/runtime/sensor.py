@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from app.catalogue import SensorPlan
-from app.priority import Pacing
 from app.runtime.acceptance import CLOCK_SLACK_S
+from app.runtime.catalogue import SensorPlan
 from app.runtime.estimates import Estimates
 from app.runtime.refits import Refits, Step
 from app.runtime.replay import Replay, checkpoint_of, with_recalled
 from app.runtime.workshop import Workshop
 from app.storage import assays, checkpoints
 from app.storage.database import StorageError
+from common.priority import Pacing
 from models.events import Assay, Periods
 from models.results import Estimate
 from models.sensor import SoftSensor

@@ -9,25 +9,25 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from app.catalogue import HEARTBEAT, SIMULATED, STORING, Catalogue
 from app.config.plant import Plant
-from app.grid import Floats
+from app.core.tags import Reading, TagTable
+from app.core.times import iso, spoken
 from app.runtime import revisions
-from app.runtime.archive import Archive
+from app.runtime.catalogue import HEARTBEAT, SIMULATED, STORING, Catalogue
+from app.runtime.derived import latest_value
 from app.runtime.fitting import FitPool
 from app.runtime.inputs import Inputs
 from app.runtime.recorder import Recorder
 from app.runtime.sensor import LiveSensor
 from app.runtime.timeline import Timeline
 from app.runtime.workshop import Workshop
-from app.separators.assayed import latest_value
+from app.runtime.writer import Archive
 from app.storage import assays, events, notes, periods, readings, trends
 from app.storage.database import Database, StorageError
 from app.storage.events import Record
-from app.storage.periods import Block
-from app.storage.shelves import Shelves
-from app.tags import Quality, Reading, TagTable
-from app.times import iso, spoken
+from app.storage.periods import Block, Shelves
+from common.arrays import Floats
+from common.quality import Quality
 from models.events import Periods
 from models.spec import SensorSpec
 

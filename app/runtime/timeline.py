@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager
 
 import numpy as np
 
-from app.grid import Floats, last_end
+from app.core.periods import last_end
+from common.arrays import Floats
 
 # The least time between two events. Float seconds resolve 0.24 microseconds.
 STEP_S = 1e-6

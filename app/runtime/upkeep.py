@@ -5,7 +5,7 @@ import contextlib
 
 from sqlalchemy import Connection
 
-from app.errors import InputError
+from app.core.errors import InputError
 from app.runtime import revisions
 from app.runtime.service import Service
 from app.storage import periods, readings, trends

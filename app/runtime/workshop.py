@@ -5,10 +5,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from app.runtime.archive import Archive
+from app.core.tags import TagTable
 from app.runtime.fitting import FitPool
 from app.runtime.timeline import Timeline
-from app.tags import TagTable
+from app.runtime.writer import Archive
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc
 from sqlalchemy.dialects import postgresql, sqlite
 
 import migrations
-from app.errors import InputError
+from app.core.errors import InputError
 
 P = ParamSpec("P")
 T = TypeVar("T")

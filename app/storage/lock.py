@@ -7,7 +7,7 @@ from typing import Self
 from filelock import FileLock, Timeout
 from sqlalchemy import Connection, exc, text
 
-from app.errors import InputError
+from app.core.errors import InputError
 from app.storage.database import Database, StorageError
 
 LOCK_FILE = "service.lock"

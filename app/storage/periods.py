@@ -1,6 +1,7 @@
 """Stored period means: the inputs that sensors saw, and what was published."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -8,10 +9,10 @@ from typing import Any
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, Row, Table, func, select
 
-from app.grid import Means, last_end, regrid
-from app.storage.database import upsert
+from app.core.periods import Means, last_end, regrid
+from app.core.tags import Tag
+from app.storage.database import Database, upsert
 from app.storage.schema import IS_LATE, layouts, periods
-from app.tags import Tag
 
 AnyRow = Row[*tuple[Any, ...]]
 INPUTS = ".inputs"  # the series of all process values; no id can hold a dot
@@ -174,3 +175,65 @@ def newest_end(connection: Connection, table: Table, chosen: Sequence[Layout]) -
 def prune(connection: Connection, layout: Layout, before: float) -> None:
     old = (periods.c.layout_id == layout.id) & (periods.c.ends_at <= before)
     connection.execute(periods.delete().where(old))
+
+
+# Enough to spread the cost of a row, and few enough that one input's trend reads little else.
+_INPUTS_A_ROW = 24
+
+
+class Shelves:
+    """The layouts in which the plant's recorded tags are stored now. Makes those that are new."""
+
+    def __init__(self, database: Database, tags: Iterable[Tag], period: float) -> None:
+        names = defaultdict(list)
+        for tag in tags:
+            if tag.is_recorded:
+                names[series_of(tag)].append(tag.name)
+        inputs = names.pop(INPUTS, [])
+        wanted = {(series, *together) for series, together in names.items()} | {
+            (INPUTS, *inputs[start : start + _INPUTS_A_ROW])
+            for start in range(0, len(inputs), _INPUTS_A_ROW)
+        }
+        self.layouts = _ensure(database, wanted, period)
+        self._by_id = {layout.id: layout for layout in self.layouts}
+        self._places = {
+            name: (layout.id, index)
+            for layout in self.layouts
+            for index, name in enumerate(layout.tags)
+        }
+
+    def holding(self, tags: Iterable[Tag]) -> set[int]:
+        return {self._places[tag.name][0] for tag in tags}
+
+    def arrange(self, named: Iterable[tuple[Sequence[str], Means]]) -> list[Block]:
+        """Means, each with the names of its columns, as the rows that store them."""
+        parts = defaultdict(list)
+        for names, means in named:
+            moves = defaultdict(list)
+            for column, name in enumerate(names):
+                layout_id, place = self._places[name]
+                moves[layout_id].append((column, place))
+            for layout_id, pairs in moves.items():
+                columns, places = zip(*pairs, strict=True)
+                parts[layout_id].append((places, means.columns(list(columns))))
+        return [
+            (self._by_id[layout_id], merge(pieces, len(self._by_id[layout_id].tags)))
+            for layout_id, pieces in parts.items()
+        ]
+
+
+def _ensure(database: Database, wanted: set[tuple[str, ...]], period: float) -> list[Layout]:
+    def stored(connection: Connection) -> dict[tuple[str, ...], Layout]:
+        ours = (layout for layout in layouts_of(connection) if layout.period == period)
+        return {key: layout for layout in ours if (key := (layout.series, *layout.tags)) in wanted}
+
+    with database.reading() as connection:
+        found = stored(connection)
+    if len(found) < len(wanted):
+        with database.writing() as connection:
+            for series, *names in sorted(wanted - stored(connection).keys()):
+                connection.execute(
+                    layouts.insert().values(series=series, period=period, tags=names)
+                )
+            found = stored(connection)
+    return list(found.values())

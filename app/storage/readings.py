@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection, select
 
+from app.core.tags import Reading
 from app.storage.database import upsert
 from app.storage.schema import readings
-from app.tags import Quality, Reading
+from common.quality import Quality
 
 
 def add(

@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
-from app.errors import InputError
-from app.roles import Role
+from app.core.errors import InputError
+from app.core.roles import Role
 from app.storage.schema import tokens
 
 _standing = tokens.c.revoked_at.is_(None)

@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 from sqlalchemy import Connection, select
 
-from app.grid import Floats, Means
+from app.core.periods import Means
+from app.core.tags import Tag
 from app.storage import periods
 from app.storage.database import upsert
 from app.storage.periods import Layout
 from app.storage.schema import extremes
 from app.storage.schema import periods as periods_table
-from app.tags import Tag
+from common.arrays import Floats
 
 HOUR = 3600.0
 _MOST_PERIODS_READ = 15_000

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.errors import InputError
+from app.core.errors import InputError
 from app.tables import names
 from app.tables.export import unguarded
 from app.tables.interpolation import drop_interpolated, drop_repeats
@@ -16,7 +16,7 @@ from app.tables.reader import read_table
 from app.tables.series import Arrangement, TagRows, arrange
 from app.tables.table import Table
 from app.tables.times import Times
-from models.events import Floats
+from common.arrays import Floats
 
 _LIMITS: dict[str, Qualifier] = {"<": "<", ">": ">"}
 

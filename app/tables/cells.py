@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from app.core.files import DecimalMark
 from app.tables.numbers import proven_marks, readings
-from app.tables.options import DecimalMark
-from models.events import Floats
+from common.arrays import Floats
 
 Texts = NDArray[np.object_]
 

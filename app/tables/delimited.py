@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from app.errors import InputError
+from app.core.errors import InputError
+from app.core.files import DecimalMark, decode
 from app.tables.cells import Cells, Column, marks_in
 from app.tables.layout import HEAD_ROWS, Layout, find_layout
 from app.tables.names import NameIndex
-from app.tables.options import DecimalMark, Limits, check_shape
+from app.tables.options import Limits, check_shape
 from app.tables.spellings import looks_like_time
-from app.tables.text import decode
 
 _SEPARATORS = "\t;|, "  # on a tie, the one that is least likely to stand inside a cell
 _HEAD_CHARACTERS = 1 << 20

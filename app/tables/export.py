@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
+from app.core.tags import Tag, node_id
+
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
 
@@ -26,3 +28,23 @@ def _cell(value: object) -> object:
     if isinstance(value, str):  # the apostrophe keeps a spreadsheet from running it as a formula
         return f"'{value}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else value
     return None if isinstance(value, float) and math.isnan(value) else value
+
+
+_OPC_TYPES = {"float": "Float", "int": "Int32", "bool": "Boolean"}
+
+
+def write_tag_list(file: TextIO, tags: Iterable[Tag]) -> None:
+    header = ("tag", "node", "type", "unit", "low", "high", "kind", "description")
+    rows = (
+        (
+            tag.name,
+            node_id(tag.name),
+            _OPC_TYPES[tag.data_type],
+            tag.unit,
+            *(tag.range or (None, None)),
+            tag.kind,
+            tag.description,
+        )
+        for tag in tags
+    )
+    write_csv(file, header, rows)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from app.errors import InputError
-from app.grid import Means, periods_touched
+from app.core.errors import InputError
+from app.core.periods import Means, periods_touched
 from app.tables.history import Series
-from models.events import Floats
+from common.arrays import Floats
 
 MOST_MEANS = 200_000_000
 # Rounding must not push a time on the grid into the next period.

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from app.errors import InputError
+from app.core.errors import InputError
 from app.tables import names
 from app.tables.assays import LabSheet, assays_of
 from app.tables.options import TableOptions
 from app.tables.reader import read_table
 from app.tables.series import Arrangement, arrange
 from app.tables.table import Table
-from models.events import Floats
+from common.arrays import Floats
 
 
 @dataclass(frozen=True)

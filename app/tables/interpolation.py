@@ -3,12 +3,8 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from models.events import Floats
-
-Mask = NDArray[np.bool_]
-Indices = NDArray[np.intp]
+from common.arrays import Floats, Indices, Mask
 
 # Real assays repeat by chance, or when the lab reports every other row; a held one runs longer.
 _HELD_RUN = 4

@@ -5,10 +5,11 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from app.errors import InputError
+from app.core.errors import InputError
+from app.core.files import DecimalMark
+from app.core.tags import LARGEST_VALUE
 from app.tables.names import is_unit
-from app.tables.options import DECIMAL_SETTING, DecimalMark
-from app.tags import LARGEST_VALUE
+from app.tables.options import DECIMAL_SETTING
 
 Qualifier = Literal["<", ">"]
 

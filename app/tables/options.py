@@ -1,15 +1,11 @@
 """What a file may leave open, and how large it may be."""
 
 from dataclasses import dataclass
-from typing import Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from app.errors import InputError
+from app.core.errors import InputError
+from app.core.files import MEGABYTE, DecimalMark
+from app.core.times import DateOrder
 
-DateOrder = Literal["dmy", "mdy", "ymd"]
-DecimalMark = Literal[".", ","]
-
-MEGABYTE = 1 << 20
 DATE_ORDER_SETTING = "date_order (--date-order on the command line) to dmy or mdy"
 DECIMAL_SETTING = 'decimal (--decimal on the command line) to "." or ","'
 
@@ -35,13 +31,6 @@ class TableOptions:
     decimal: DecimalMark | None = None
     sheet: str | None = None
     limits: Limits = Limits()
-
-
-def zone_named(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InputError(f"{name!r} is not a time zone: give one such as Europe/Madrid") from None
 
 
 def check_bytes(size: int, limit: int, what: str) -> None:

@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from app.errors import InputError
+from app.core.errors import InputError
+from app.core.times import zone_named
 from app.tables.cells import Cells, Column
 from app.tables.delimited import read_delimited
 from app.tables.names import ROLES, SAMPLE_ID, NameIndex, split_unit
-from app.tables.options import Limits, TableOptions, check_bytes, zone_named
+from app.tables.options import Limits, TableOptions, check_bytes
 from app.tables.survey import XLS, XLSX
 from app.tables.table import Table
 from app.tables.workbook import read_workbook

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from app.errors import InputError
+from app.core.errors import InputError
 from app.tables import names
 from app.tables.names import NameIndex
 from app.tables.numbers import shortened

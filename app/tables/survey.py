@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 import xlrd  # type: ignore[import-untyped]
 
-from app.errors import InputError
+from app.core.errors import InputError
 from app.tables.options import Limits, check_bytes, check_shape
 
 _BUILT_IN_PERCENT = {"9", "10"}

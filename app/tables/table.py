@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from app.errors import InputError
+from app.core.errors import InputError
+from app.core.files import DecimalMark
+from app.core.tags import LARGEST_VALUE
 from app.tables.cells import Column, Texts
 from app.tables.names import NameIndex, key
 from app.tables.numbers import (
@@ -24,10 +26,9 @@ from app.tables.numbers import (
     with_leading_minus,
     without_unit,
 )
-from app.tables.options import DecimalMark, TableOptions
+from app.tables.options import TableOptions
 from app.tables.times import Times, numbers_as_times, parse_times
-from app.tags import LARGEST_VALUE
-from models.events import Floats
+from common.arrays import Floats
 
 _SWITCH = dict.fromkeys(("true", "on", "yes", "running", "run", "open"), 1.0)
 _SWITCH |= dict.fromkeys(("false", "off", "no", "stopped", "stop", "closed"), 0.0)

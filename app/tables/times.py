@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from app.errors import InputError
+from app.core.errors import InputError
+from app.core.times import DateOrder, zone_named
 from app.tables.numbers import shortened
-from app.tables.options import DATE_ORDER_SETTING, DateOrder, zone_named
+from app.tables.options import DATE_ORDER_SETTING
 from app.tables.spellings import Integers, Spelled, read_spellings
-from models.events import Floats
+from common.arrays import Floats
 
 _FIELDS: dict[DateOrder, list[int]] = {"dmy": [2, 1, 0], "mdy": [2, 0, 1], "ymd": [0, 1, 2]}
 _YEARS = (1950, 2200)

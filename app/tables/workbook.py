@@ -14,7 +14,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from app.errors import InputError
+from app.core.errors import InputError
 from app.tables.cells import Cells, Column, marks_in
 from app.tables.layout import HEAD_ROWS, Layout, find_layout
 from app.tables.names import NameIndex

@@ -6,7 +6,7 @@ from pathlib import Path
 from fastapi import APIRouter, Request, Response
 from starlette.staticfiles import StaticFiles
 
-from app.errors import NotFoundError
+from app.core.errors import NotFoundError
 
 router = APIRouter(include_in_schema=False)
 

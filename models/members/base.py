@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from models.events import Floats
+from common.arrays import Floats
 from models.features import Features
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from sklearn.cross_decomposition import PLSRegression
 
-from models.events import Floats
+from common.arrays import Floats
 from models.members.base import Regressor
 from models.selection import correlations
 

@@ -5,9 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from models.events import Floats
+from common.arrays import Floats
 from models.features import HISTORY_TERMS, Features
-from models.froth_columns import froth_columns, mechanism_columns
 from models.members.base import Member, Unavailable
 from models.members.bspls import BSplinePLS
 from models.members.kpca_wrelm import KpcaWrelm
@@ -40,7 +39,7 @@ def _mechanism_view(
 
 
 def mechanism(spec: SensorSpec) -> Member:
-    froth = mechanism_columns(spec.columns)
+    froth = _mechanism_inputs(spec)
     if froth is None:
         raise Unavailable("It needs a camera's velocity, bubble size and loading")
     return Member(
@@ -66,11 +65,11 @@ def _kpca(names: frozenset[str], kind: str) -> Member:
 
 def kpca_feed(spec: SensorSpec) -> Member:
     others = frozenset((*spec.columns, *spec.lab_inputs)) - {spec.running or ""}
-    return _kpca(others - froth_columns(spec.columns), "process or feed")
+    return _kpca(others - frozenset(spec.froth), "process or feed")
 
 
 def kpca_froth(spec: SensorSpec) -> Member:
-    return _kpca(froth_columns(spec.columns), "camera")
+    return _kpca(frozenset(spec.froth), "camera")
 
 
 def _joined(*parts: Floats) -> Floats:
@@ -201,3 +200,21 @@ def _kernel_view(features: Features) -> Floats:
 
 def kernel(spec: SensorSpec) -> Member:
     return Member(KernelRidge(curved=10), _kernel_view, min_assays=30)
+
+
+def _mechanism_inputs(spec: SensorSpec) -> tuple[str, ...] | None:
+    """Froth speed, bubble size and loading of the first camera that gives all three."""
+    column_of = {(f.camera, f.feature, f.in_mm): name for name, f in spec.froth.items()}
+    for camera in dict.fromkeys(each.camera for each in spec.froth.values()):
+        found = [
+            [
+                column_of[key]
+                for in_mm in (False, True)
+                for feature in features
+                if (key := (camera, feature, in_mm)) in column_of
+            ]
+            for features in (["velocity"], ["bubble_size", "bubble_d32"], ["loading"])
+        ]
+        if all(found):
+            return tuple(names[0] for names in found)
+    return None

@@ -8,12 +8,12 @@ from typing import Self
 
 import numpy as np
 
-from models.events import Floats
+from common.arrays import Floats
 from models.features import Features
 from models.members.base import Impossible, Member, Regressor, Unavailable
-from models.smelter.chemistry import FITTED_CELSIUS
-from models.smelter.equilibrium import Melt, NoTwoLiquids, efficiency_for, solve
-from models.smelter.furnace import Charge, Furnace
+from models.physics.chemistry import FITTED_CELSIUS
+from models.physics.equilibrium import Melt, NoTwoLiquids, efficiency_for, solve
+from models.physics.furnace import Charge, Furnace
 from models.spec import SensorSpec
 
 CALIBRATION_ASSAYS = 40

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from models.events import Floats
+from common.arrays import Floats
 from models.members.base import Member
 from models.members.network_base import Network, network_view
-from models.members.network_settings import FuzzySettings
 from models.networks.rule_base import train
-from models.spec import SensorSpec
+from models.spec import FuzzySettings, SensorSpec
 from models.whitening import Whitener
 
 FEW_INPUTS = 3

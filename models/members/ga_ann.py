@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from models.events import Floats
+from common.arrays import Floats
 from models.members.base import Member
 from models.members.network_base import Network, network_view
-from models.members.network_settings import GeneticSettings
 from models.networks.genetic import evolve
 from models.networks.perceptron import Perceptron, Trained, levenberg_marquardt
-from models.spec import SensorSpec
+from models.spec import GeneticSettings, SensorSpec
 from models.whitening import Whitener
 
 SEARCHED_ROWS = 150

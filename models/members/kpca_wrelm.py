@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from models.events import Floats
+from common.arrays import Floats
 from models.members.base import Regressor, Unavailable
 
 RIDGES = (0.01, 0.1, 1.0, 10.0)

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from scipy.optimize import least_squares, minimize_scalar
 
-from models.events import Floats
-from models.members import flotation
+from common.arrays import Floats
 from models.members.base import Regressor, Unavailable
+from models.physics import flotation
 from models.spec import FlotationConstants
 
 # The columns of X. The last two are results of the sample itself, and only calibrate.

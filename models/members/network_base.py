@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from models.events import Floats
+from common.arrays import Floats
 from models.features import Features
 from models.members.base import Regressor
 from models.regression import drifting_ridge, recency

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 from sklearn.tree import ExtraTreeRegressor
 
-from models.events import Floats
+from common.arrays import Floats
 from models.members.base import Regressor
 from models.members.ridge import DriftingRidge, ValidatedRidge
 from models.regression import recency

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from models.events import Floats
+from common.arrays import Floats
 from models.members.base import Regressor
 from models.regression import HALF_LIFE, drifting_ridge, recency, validated_ridge
 

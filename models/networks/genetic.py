@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from models.events import Floats
-from models.members.network_settings import GeneticSettings
+from common.arrays import Floats
+from models.spec import GeneticSettings
 
 TOURNAMENT = 3
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from models.events import Floats
+from common.arrays import Floats
 
 LEAST_DECAY = 1e-3
 ROWS_PER_USED_WEIGHT = 3

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
-from models.events import Floats
+from common.arrays import Floats
 from models.networks.takagi_sugeno import Premises
 from models.regression import validated_ridge
 

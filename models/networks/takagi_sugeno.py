@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from models.events import Floats
+from common.arrays import Floats
 
 HALF_HEIGHT = math.sqrt(math.log(2))  # in widths from the centre, where membership is 0.5
 

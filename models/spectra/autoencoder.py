@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from models.events import Floats
+from common.arrays import Floats
 from models.spectra.elm import Layer
 
 # The paper gives none of these four.

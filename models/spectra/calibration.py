@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.events import Floats
+from common.arrays import Floats
 from models.spectra.examples import Indices
 
 _WEIGHT_PENALTY = 0.002

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from models.events import Floats
+from common.arrays import Floats
 from models.spectra.examples import Indices
 from models.spectra.geometry import distances
 from models.spectra.kernel_elm import Machine, activation, pretreated

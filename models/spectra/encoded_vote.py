@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.events import Floats
+from common.arrays import Floats
 from models.spectra.autoencoder import fit_encoder
 from models.spectra.calibration import Calibration, calibrate
 from models.spectra.elm import Elm, EncodedVote, Layer

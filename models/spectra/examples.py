@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from models.events import Floats
+from common.arrays import Floats
 
 Indices = NDArray[np.intp]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from models.events import Floats
+from common.arrays import Floats
 
 # Narrower bands than this add noise and cost, and no information about a rock.
 MOST_POINTS = 360

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.events import Floats
+from common.arrays import Floats
 from models.spectra.geometry import binned, distances
 
 

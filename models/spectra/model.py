@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from models.events import Floats
+from common.arrays import Floats
 from models.spectra.calibration import Calibration
 from models.spectra.elm import EncodedVote
 from models.spectra.examples import Examples, SpectraError

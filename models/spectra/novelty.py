@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from models.events import Floats
+from common.arrays import Floats
 from models.spectra.examples import Indices, splits
 from models.spectra.geometry import binned, distances, points_for, principal_axes
 

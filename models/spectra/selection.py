@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 
-from models.events import Floats
+from common.arrays import Floats
 from models.spectra.calibration import Calibration, calibrate
 from models.spectra.candidates import RECIPES, Recipe, fit_machines, held_out_scores
 from models.spectra.examples import Examples, Indices, splits

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from models.events import Floats
+from common.arrays import Floats
 from models.spectra.examples import SpectraError
 from models.spectra.geometry import points_for
 

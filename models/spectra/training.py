@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.events import Floats
+from common.arrays import Floats
 from models.spectra.calibration import cooled
 from models.spectra.elm import EncodedVote
 from models.spectra.encoded_vote import best_of_many, fit_encoded_vote, ridge_elm

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from models.events import Floats
+from common.arrays import Floats
 from models.spectra.geometry import principal_axes
 from models.spectra.kernel_elm import pretreated
 

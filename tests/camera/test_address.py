@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from camera.address import AddressError, parse_address
+from camera.video.address import AddressError, parse_address
 
 passwords = st.text("aZ9@#/?:&= é\\[]", min_size=1).map("Secret{}x".format)
 

@@ -4,9 +4,9 @@ import pytest
 from skimage.feature import graycomatrix, graycoprops
 
 from benchmarks.footage import measure
-from camera.colour import mean_hue_and_saturation
 from camera.features import features_for
 from camera.measurement import BAD, GOOD, UNCERTAIN
+from camera.stages.colour import mean_hue_and_saturation
 from camera.view import View
 from tests.support.froth import rendered
 

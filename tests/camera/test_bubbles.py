@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from app.simulator.froth import Froth, FrothRenderer
+from app.tools.simulator.froth import Froth, FrothRenderer
 from benchmarks import footage, styles
 from benchmarks.footage import measure
 from camera.analyzer import FrothAnalyzer

@@ -4,9 +4,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from camera import capture
-from camera.address import parse_address
-from camera.capture import Capture, CaptureError, LoginRefusedError
+from camera.video import capture
+from camera.video.address import parse_address
+from camera.video.capture import Capture, CaptureError, LoginRefusedError
 from tests.support import free_port
 from tests.support.rtsp import PASSWORD, USERNAME, RtspCamera, ffmpeg, render_clip
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from benchmarks import footage, styles
 from benchmarks.footage import column, measure, shifts, through_h264
-from camera.matching import find_keypoints, matched_shifts
 from camera.measurement import BAD, GOOD, UNCERTAIN
+from camera.stages.matching import find_keypoints, matched_shifts
 from camera.view import View
 from tests.support import program
 from tests.support.froth import mean, rendered

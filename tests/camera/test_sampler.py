@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from camera.capture import CaptureError
-from camera.sampler import FRESH, BacklogError, Sampler
+from camera.video.capture import CaptureError
+from camera.video.sampler import FRESH, BacklogError, Sampler
 from camera.view import View
 
 STEP = 0.04

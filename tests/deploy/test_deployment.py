@@ -13,7 +13,7 @@ import typer.main
 
 from app.cli import build
 from app.config.loading import load_plant
-from app.opcua.certificates import own_certificate
+from app.core.certificates import own_certificate
 from app.rest.server import certificate_context
 from tests.support import GRADECAST, ROOT, program
 

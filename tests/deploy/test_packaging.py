@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import ROOT
 
-PACKAGES = ("app", "camera", "config", "migrations", "models")
+PACKAGES = ("app", "camera", "common", "config", "migrations", "models")
 
 
 @pytest.fixture(scope="module")

@@ -7,11 +7,11 @@ from datetime import datetime
 import psutil
 import pytest
 
-from app.demo.folder import claim
-from app.demo.plants.flotation import SECONDS_PER_HOUR, SEED
-from app.errors import InputError
-from app.simulator.cell import Cell
-from app.times import iso
+from app.core.errors import InputError
+from app.core.times import iso
+from app.tools.demo.folder import claim
+from app.tools.demo.plants.flotation import SECONDS_PER_HOUR, SEED
+from app.tools.simulator.cell import Cell
 from tests.support import free_port, gradecast, wait_for
 from tests.support.demo import running_demo
 from tests.support.node_opcua import NodeOpcUa

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 
-from app.times import iso
+from app.core.times import iso
 from tests.support import ROOT, TRUTH_WITHIN_S, gradecast, wait_for
 from tests.support.crashes import kill_while_posting
 from tests.support.service import RunningService

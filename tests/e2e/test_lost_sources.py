@@ -8,7 +8,7 @@ from datetime import datetime
 
 import numpy as np
 
-from app.times import iso
+from app.core.times import iso
 from tests.support import GRADECAST, TRUTH_WITHIN_S, gradecast, wait_for
 from tests.support.dcs import VALUES, Dcs
 from tests.support.mqtt import MQTT_PASSWORD, Mosquitto

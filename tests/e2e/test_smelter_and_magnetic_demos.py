@@ -1,6 +1,6 @@
 import pytest
 
-from models.separation import selectivity_index
+from models.physics.separation import selectivity_index
 from tests.support import wait_for
 from tests.support.demo import running_demo
 from tests.support.node_opcua import NodeOpcUa

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from app.catalogue import Catalogue
 from app.config.loading import load_plant
-from app.remote import protocol
+from app.parts.cameras import protocol
+from app.runtime.catalogue import Catalogue
 from app.runtime.revisions import fingerprint
 
 HERE = Path(__file__).parent

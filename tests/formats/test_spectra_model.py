@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from app.spectra.model_file import load_model, save_model
+from app.parts.spectra.model_file import load_model, save_model
 from tests.support import gradecast
 
 SAVED = sorted(Path(__file__).parent.glob("spectra_1_*.npz"))

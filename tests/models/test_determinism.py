@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.config.cameras import froth_inputs
 from models.checkpoint import CheckpointError
 from models.events import Assay, Exclusion, Freeze, Periods
 from models.sensor import SoftSensor
@@ -24,6 +25,7 @@ def untidy_spec(model):
     return SensorSpec(
         *("y", 1, FROTH, frozenset({"cell.hue"})),
         **{"running": "running", "feed_tag": "feed", "sample_window": 2, "range": (0, 40)},
+        froth=froth_inputs(FROTH),
         model=model,
         timed=False,
     )

@@ -8,10 +8,10 @@ import pytest
 
 from benchmarks.mass_action import residuals, solve_at_once
 from benchmarks.smelter import random_charge
-from models.smelter import chemistry as chem
-from models.smelter.chemistry import Activities
-from models.smelter.equilibrium import NoTwoLiquids, efficiency_for, solve, stoichiometric_grade
-from models.smelter.furnace import Feed, Furnace, Split
+from models.physics import chemistry as chem
+from models.physics.chemistry import Activities
+from models.physics.equilibrium import NoTwoLiquids, efficiency_for, solve, stoichiometric_grade
+from models.physics.furnace import Feed, Furnace, Split
 
 USUAL = Activities()
 CONCENTRATE = Feed(rate=1.0, cu=30, fe=28, s=32, sio2=16)

@@ -5,9 +5,9 @@ import pytest
 from pytest import approx
 from scipy.integrate import solve_ivp
 
-from models.members import flotation
 from models.members.base import Unavailable
 from models.members.mechanism import FlotationMechanism
+from models.physics import flotation
 from models.spec import FlotationConstants
 
 BETA = 4.327656e-4

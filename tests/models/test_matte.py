@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.simulator.smelter import Smelter
+from app.tools.simulator.smelter import Smelter
 from benchmarks.circuits import PERIOD, example_specs, figures, walk
 from models.events import Periods
 from models.members.base import Impossible
 from models.members.equilibrium import MatteEquilibrium
+from models.physics.chemistry import Activities
+from models.physics.equilibrium import solve
+from models.physics.furnace import Feed, Furnace
 from models.results import BAD, GOOD, UNCERTAIN
 from models.sensor import SoftSensor
-from models.smelter.chemistry import Activities
-from models.smelter.equilibrium import solve
-from models.smelter.furnace import Feed, Furnace
 from models.spec import SensorSpec
 
 FURNACE = Furnace(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from models import presets
+from models import spec as presets
 from models.members.base import Impossible, Member, Regressor
 from models.members.ridge import ValidatedRidge
 from models.results import BAD, GOOD, UNCERTAIN

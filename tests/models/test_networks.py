@@ -7,10 +7,10 @@ from sklearn.linear_model import RidgeCV
 
 from models.members.fuzzy import FuzzyNetwork
 from models.members.ga_ann import GeneticNetwork
-from models.members.network_settings import FuzzySettings, GeneticSettings
 from models.networks.genetic import evolve
 from models.networks.perceptron import Perceptron, levenberg_marquardt
 from models.networks.takagi_sugeno import HALF_HEIGHT, Premises
+from models.spec import FuzzySettings, GeneticSettings
 from tests.support import plants
 
 NETWORKS = {

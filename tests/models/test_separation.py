@@ -2,9 +2,16 @@ import numpy as np
 import pytest
 
 from models import metrics
-from models.recovery import carried_recovery, mass_yield, recovery
+from models.physics.separation import (
+    EFFICIENCY,
+    SELECTIVITY,
+    carried_recovery,
+    mass_yield,
+    recovery,
+    selectivity_index,
+    separation_efficiency,
+)
 from models.results import Interval, ScoredAssay
-from models.separation import EFFICIENCY, SELECTIVITY, selectivity_index, separation_efficiency
 
 
 def test_reference_selectivity():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from app.config.cameras import froth_inputs
 from models.events import Assay, Periods
 from models.results import GOOD
 from models.sensor import SoftSensor
@@ -103,7 +104,9 @@ def test_two_cameras_and_an_assay_every_eight_hours(period):
     names += ["velocity_mm", "bubble_size_mm"]
     columns = tuple(f"{camera}.{name}" for camera in ("a", "b") for name in names)
     angles = frozenset({"a.hue", "b.hue"})
-    sensor = SoftSensor(SensorSpec("y", period, columns, angles, sample_window=600))
+    sensor = SoftSensor(
+        SensorSpec("y", period, columns, angles, froth_inputs(columns), sample_window=600)
+    )
     mixing = random.normal(size=(3, 32))
     for shift, causes in enumerate(wander(random, (55, 3), 0.5)):
         means = (causes @ mixing + random.normal(size=(rows, 32))).reshape(rows, 2, 16)

@@ -6,11 +6,12 @@ from contextlib import suppress
 
 import psutil
 
-from app.cameras.hub import Cameras
-from app.cameras.messages import Report
-from app.cameras.tags import camera_tags
-from app.tags import Quality, TagTable
+from app.core.tags import TagTable
+from app.parts.cameras.hub import Cameras
+from app.parts.cameras.tags import camera_tags
 from camera.measurement import GOOD, Value
+from camera.worker.messages import Report
+from common.quality import Quality
 from tests.support import wait_for
 
 
@@ -23,7 +24,7 @@ def worker_processes(parent=None):
     found = []
     for child in psutil.Process(parent).children(recursive=True):
         with suppress(psutil.Error):
-            if "app.cameras.worker" in child.cmdline():
+            if "camera.worker.main" in child.cmdline():
                 found.append(child)
     return found
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import httpx
 
-from app.times import iso
+from app.core.times import iso
 from tests.support import wait_for
 
 

@@ -72,7 +72,7 @@ async def _serve(url, folder, secure):
     from asyncua import Server, ua
     from asyncua.crypto.permission_rules import User, UserRole
 
-    from app.opcua.certificates import own_certificate
+    from app.core.certificates import own_certificate
 
     class Users:
         def get_user(self, _server, username=None, password=None, certificate=None):

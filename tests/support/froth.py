@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.simulator.froth import Froth, FrothRenderer
+from app.tools.simulator.froth import Froth, FrothRenderer
 from benchmarks.footage import column
 
 

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from app.config.mqtt import MqttConfig
+from app.config.cameras import MqttConfig
 from tests.support import free_port, program, wait_for
 from tests.support.rtsp import end, listens
 

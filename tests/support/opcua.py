@@ -4,9 +4,9 @@ import asyncio
 import threading
 from contextlib import contextmanager
 
-from app.config.opcua import OpcUaConfig
+from app.config.service import OpcUaConfig
+from app.core.tags import Tag, TagTable, quality_tag
 from app.opcua.server import OpcUaServer
-from app.tags import Tag, TagTable, quality_tag
 from tests.support import free_port
 
 TAGS = [

@@ -6,10 +6,10 @@ from contextlib import closing
 import numpy as np
 
 from app.config.loading import load_plant
-from app.grid import Means, last_end
-from app.runtime.history import import_history
+from app.core.periods import Means, last_end
 from app.storage.database import open_database
 from app.tables.assays import SheetCell
+from app.tools.history import import_history
 
 PERIOD = 2
 ASSAY_EVERY = 60

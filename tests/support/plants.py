@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import lfilter
 
+from app.config.cameras import froth_inputs
 from models.events import Assay, Periods
 from models.sensor import SoftSensor
 from models.spec import SensorSpec
@@ -18,9 +19,8 @@ class Plant:
 
     def spec(self, **settings):
         columns = tuple(f"x{index}" for index in range(self.inputs.shape[1]))
-        return SensorSpec(
-            **{"tag": "y", "period": 1, "columns": columns, "timed": False} | settings
-        )
+        given = {"tag": "y", "period": 1, "columns": columns, "timed": False} | settings
+        return SensorSpec(**given, froth=froth_inputs(given["columns"]))
 
     def events(self, row):
         """What a sensor learns at a row."""

@@ -8,11 +8,11 @@ import math
 import numpy as np
 
 from app.config.loading import parse_plant
+from app.core.tags import Reading
 from app.runtime import lab, posting
 from app.runtime.service import Service
 from app.storage.assays import StoredAssay
 from app.storage.database import open_database
-from app.tags import Reading
 
 START = 1_772_323_200.0  # 1 March 2026, 00:00 UTC
 PERIOD = 600.0

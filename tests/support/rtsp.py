@@ -6,7 +6,7 @@ import socket
 import subprocess
 from pathlib import Path
 
-from app.simulator.froth import Froth, FrothRenderer
+from app.tools.simulator.froth import Froth, FrothRenderer
 from tests.support import free_port, program, wait_for
 
 USERNAME = "cam"

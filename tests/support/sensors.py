@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 
+from app.config.cameras import froth_inputs
 from models.events import Assay, Periods
 from models.sensor import SoftSensor
 from models.spec import SensorSpec
@@ -20,7 +21,8 @@ class Rig:
     def __init__(self, seed=0, **settings):
         defaults = {"columns": COLUMNS, "running": "running", "sample_window": 5 * MINUTE}
         defaults |= {"range": (0, 40), "members": ("last-assay", "levels")}
-        self.spec = SensorSpec(**{"tag": "grade", "period": MINUTE} | defaults | settings)
+        given = {"tag": "grade", "period": MINUTE} | defaults | settings
+        self.spec = SensorSpec(**given, froth=froth_inputs(given["columns"]))
         self.sensor = SoftSensor(self.spec)
         self.random = np.random.default_rng(seed)
         self.means = np.column_stack([wander(self.random, (30_000, 3), 0.99), np.ones(30_000)])

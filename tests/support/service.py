@@ -9,10 +9,10 @@ from pathlib import Path
 import httpx
 
 from app.config.loading import load_plant
-from app.roles import Role
+from app.core.roles import Role
+from app.core.times import iso
 from app.storage import tokens
 from app.storage.database import open_database
-from app.times import iso
 from tests.support import GRADECAST, free_port, wait_for
 
 

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from app.simulator import ore
+from app.tools.simulator import ore
 from models.spectra.examples import Examples
 from models.spectra.spectrum import Spectrum
 from models.spectra.training import train

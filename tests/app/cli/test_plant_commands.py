@@ -6,14 +6,14 @@ from contextlib import closing
 import pandas as pd
 import pytest
 
-from app.backup import back_up
 from app.config.loading import load_plant
-from app.opcua.certificates import own_certificate
+from app.core.certificates import own_certificate
+from app.core.roles import Role
+from app.core.times import iso
 from app.opcua.trust import TrustStore
-from app.roles import Role
 from app.storage import tokens
 from app.storage.database import open_database
-from app.times import iso
+from app.tools.backup import back_up
 from tests.support import free_port, gradecast, wait_for
 from tests.support.rig import PERIOD, PLANT, START, Rig, in_loop, process_at
 from tests.support.service import RunningService

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from app.catalogue import Catalogue
 from app.config.loading import load_plant, parse_plant
-from app.errors import InputError
+from app.core.errors import InputError
+from app.runtime.catalogue import Catalogue
 from tests.support import ROOT
 
 SENSOR = '[plant]\nname = "Flotación"\n[sensors.cu_grade]\nunit = "%"\nramp = "1m30s"\n'

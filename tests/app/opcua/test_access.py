@@ -10,12 +10,12 @@ from asyncua.crypto.security_policies import SecurityPolicyBasic256Sha256
 from asyncua.crypto.uacrypto import CertProperties
 from asyncua.ua import uaerrors
 
-from app.config.opcua import OpcUaConfig
+from app.config.service import OpcUaConfig
+from app.core.certificates import own_certificate
+from app.core.tags import Reading
 from app.opcua import connections
 from app.opcua.bulk import MOST_OPERATIONS
-from app.opcua.certificates import own_certificate
 from app.opcua.trust import TrustStore
-from app.tags import Reading
 from tests.support import gradecast, wait_for
 from tests.support.node_opcua import ENCRYPTED, NodeOpcUa, RefusedError
 from tests.support.opcua import serving

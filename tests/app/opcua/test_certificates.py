@@ -10,9 +10,9 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli import build
-from app.errors import InputError
+from app.core.certificates import own_certificate, read_certificate, thumbprint
+from app.core.errors import InputError
 from app.opcua import trust
-from app.opcua.certificates import own_certificate, read_certificate, thumbprint
 from app.opcua.trust import TrustStore
 
 

@@ -8,14 +8,15 @@ from contextlib import contextmanager
 import pytest
 from pydantic import ValidationError
 
-from app.config.inputs import InputConfig
-from app.config.opcua import DcsServerConfig
-from app.errors import InputError
+from app.config.sensors import InputConfig
+from app.config.service import DcsServerConfig
+from app.core.errors import InputError
+from app.core.tags import Reading
 from app.opcua import dcs as client
 from app.opcua import dial, watch
 from app.opcua.dcs import DcsSubscriptions, probe_input
 from app.opcua.trust import TrustStore
-from app.tags import Quality, Reading
+from common.quality import Quality
 from tests.support import free_port, wait_for
 from tests.support.dcs import NAMESPACE, PASSWORD, USER, Dcs
 from tests.support.opcua import background_loop, serving

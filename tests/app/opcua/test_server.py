@@ -7,10 +7,10 @@ import time
 import pytest
 from cryptography import x509
 
-from app.errors import InputError
-from app.opcua.certificates import application_uri
-from app.opcua.names import node_id
-from app.tags import WAITING, Quality, Reading, Tag
+from app.core.certificates import application_uri
+from app.core.errors import InputError
+from app.core.tags import WAITING, Reading, Tag, node_id
+from common.quality import Quality
 from tests.support import free_port, wait_for
 from tests.support.node_opcua import RefusedError
 from tests.support.opcua import TAGS, serving

@@ -10,7 +10,7 @@ import httpx
 import numpy as np
 import pytest
 
-from app.times import iso
+from app.core.times import iso
 from tests.support import gradecast, wait_for
 
 ASSAY = {"tag": "cu_tail", "sampled_at": "2026-01-05T06:00:00Z", "value": 0.1}

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from sqlalchemy import func, select
 
+from app.core.tags import Reading, Tag
 from app.runtime import upkeep
 from app.runtime.recorder import Recorder
 from app.storage import assays, periods, schema, trends
-from app.tags import Quality, Reading, Tag
+from common.quality import Quality
 from tests.support.rig import PERIOD, PLANT, START, Rig, in_loop, process_at
 
 HOUR, DAY = 3600, 86400

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from app.grid import Means
-from app.runtime import lab, steering, upkeep
-from app.runtime.history import import_history
+from app.core.periods import Means
+from app.core.tags import Reading
+from app.runtime import decisions, lab, upkeep
 from app.runtime.posting import post_readings
 from app.storage import assays, events, periods
 from app.storage.assays import StoredAssay
-from app.tags import Reading
+from app.tools.history import import_history
 from tests.support.rig import PERIOD, PLANT, START, Rig, in_loop
 
 DAY = 86400
@@ -26,7 +26,7 @@ async def test_a_passing_step_back_of_the_clock_costs_no_assay_and_no_freeze(tmp
 
     async with Rig(tmp_path, QUICK) as rig:
         await rig.operate(25)
-        freeze = await steering.freeze(rig.service, "grade", True, "engineer", "")
+        freeze = await decisions.freeze(rig.service, "grade", True, "engineer", "")
         before = await state()
         assert before == (23, True, [False, True])
         for step in (400 * DAY, 20 * PERIOD):

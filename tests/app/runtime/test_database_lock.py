@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import make_url, text
 
-from app.errors import InputError
+from app.core.errors import InputError
 from app.runtime import upkeep
 from app.storage.database import Database
 from app.storage.lock import DataLock

@@ -2,12 +2,13 @@ import asyncio
 
 import pytest
 
-from app.catalogue import Catalogue
 from app.config.loading import parse_plant
+from app.core.tags import Reading, TagTable
 from app.runtime import publisher
+from app.runtime.catalogue import Catalogue
 from app.runtime.posting import post_readings
 from app.storage import notes
-from app.tags import Quality, Reading, TagTable
+from common.quality import Quality
 from models.results import Estimate, Interval
 from tests.support.rig import PLANT, Rig, in_loop
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from sqlalchemy import text
 
-from app.runtime import lab, posting, refits, steering
+from app.core.tags import Reading
+from app.runtime import decisions, lab, posting, refits
 from app.storage import assays, events, periods
-from app.tags import Quality, Reading
+from common.quality import Quality
 from tests.support.rig import PERIOD, PLANT, START, Rig, in_loop, process_at
 
 
@@ -117,7 +118,7 @@ async def test_a_rollback_is_a_freeze_made_in_time(tmp_path):
 
     async with Rig(tmp_path / "in time") as early:
         await early.operate(41)
-        await steering.freeze(early.service, "grade", True, "engineer", "")
+        await decisions.freeze(early.service, "grade", True, "engineer", "")
         frozen_at = early.now + 1
         await early.operate(15, spoiled)
         expected = await early.estimate()
@@ -126,12 +127,12 @@ async def test_a_rollback_is_a_freeze_made_in_time(tmp_path):
         await rig.operate(56, spoiled)
         unfrozen = await rig.estimate()
         assert unfrozen != same(expected)
-        await steering.roll_back(rig.service, "grade", frozen_at, "engineer", "")
+        await decisions.roll_back(rig.service, "grade", frozen_at, "engineer", "")
         assert await rig.estimate() == same(expected)
     async with Rig(tmp_path / "too late", now=rig.now) as rig:
         sensor = rig.service.sensors["grade"]
         assert await sensor.ask(lambda engine: engine.summary().frozen)
-        await steering.freeze(rig.service, "grade", False, "engineer", "")
+        await decisions.freeze(rig.service, "grade", False, "engineer", "")
         assert not await sensor.ask(lambda engine: engine.summary().frozen)
 
 
@@ -142,13 +143,13 @@ async def test_a_span_can_be_excluded_and_included_again(tmp_path):
         before = await rig.estimate()
         span = (posted[30].sampled_at - 1, posted[33].sampled_at)
 
-        exclusion = await steering.exclude(rig.service, "grade", span, "engineer", "a lab fault")
+        exclusion = await decisions.exclude(rig.service, "grade", span, "engineer", "a lab fault")
         await rig.service.archive.flush()
         excluded = await rig.database.read(assays.find, assays.Search(status="excluded"))
         assert {assay.id for assay in excluded} == {posted[step].id for step in range(30, 34)}
         assert await rig.estimate() != same(before)
 
-        await steering.include(rig.service, "grade", exclusion.id, "engineer")
+        await decisions.include(rig.service, "grade", exclusion.id, "engineer")
         assert await rig.estimate() == same(before)
 
 

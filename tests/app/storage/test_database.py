@@ -9,9 +9,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-import app.spectra.schema  # noqa: F401  (its table joins the metadata)
-from app.errors import InputError
-from app.roles import Role
+import app.storage.schema  # noqa: F401  (its table joins the metadata)
+from app.core.errors import InputError
+from app.core.roles import Role
 from app.storage import tokens
 from app.storage.database import StorageError, open_database, sqlite_file
 from app.storage.lock import DataLock

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from app.grid import Means
+from app.core.periods import Means
+from app.core.tags import Tag
 from app.storage import periods, trends
-from app.storage.shelves import Shelves
-from app.tags import Tag
+from app.storage.periods import Shelves
 
 A, B, C = (Tag(f"cell.{name}", "camera", "") for name in "abc")
 DAY = 86400.0

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.errors import InputError
+from app.core.errors import InputError
 from app.tables.grid import table_means
 from app.tables.history import Series, read_history
 from app.tables.interpolation import drop_interpolated, drop_repeats

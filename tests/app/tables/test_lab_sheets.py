@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.errors import InputError
+from app.core.errors import InputError
 from app.tables.assays import read_assays
 from app.tables.export import write_csv
 from app.tables.options import TableOptions

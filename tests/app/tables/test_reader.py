@@ -6,7 +6,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from app.errors import InputError
+from app.core.errors import InputError
 from app.tables.options import UPLOAD_LIMITS, Limits, TableOptions
 from app.tables.reader import read_file, read_table
 from tests.support.tables import workbook

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.errors import InputError
+from app.core.errors import InputError
 from app.tables.numbers import parse_result
 from app.tables.times import parse_time, parse_times
 from tests.support.tables import utc

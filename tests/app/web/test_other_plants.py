@@ -6,7 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from app.spectra.model_file import save_model
+from app.parts.spectra.model_file import save_model
 from tests.support import wait_for
 from tests.support.service import RunningService
 from tests.support.spectra import frame_of, graded, ore_model

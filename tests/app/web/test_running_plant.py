@@ -11,8 +11,8 @@ import pytest
 from playwright.sync_api import expect
 
 from app.config.cameras import CameraConfig
-from app.pictures.store import PictureStore
-from app.times import iso
+from app.core.times import iso
+from app.parts.cameras.pictures import PictureStore
 from tests.support import wait_for
 from tests.support.browser import TABLET, VIEWS
 from tests.support.page import MEMBERS, give_history, true_feed, true_grade

@@ -1,0 +1,1 @@
+"""Tags, periods, times, errors and files: what every layer of the service uses."""

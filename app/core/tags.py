@@ -1,0 +1,118 @@
+"""The one table of tags that REST, OPC UA, the page and the tag export all read."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from common.quality import Quality
+
+# A DCS reads 32-bit floats, where anything larger becomes infinity.
+LARGEST_VALUE = 3.4e38
+
+TagKind = Literal["camera", "sensor", "input", "lab", "spectra", "alarm", "service"]
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """A value at a time, in seconds since 1970 UTC. A bad reading has no value."""
+
+    value: float | None
+    time: float
+    quality: Quality = Quality.GOOD
+    reason: str = ""
+
+    @classmethod
+    def bad(cls, time: float, reason: str) -> "Reading":
+        return cls(None, time, Quality.BAD, reason)
+
+
+@dataclass(frozen=True, slots=True)
+class Tag:
+    name: str
+    kind: TagKind
+    description: str
+    unit: str = ""
+    range: tuple[float, float] | None = None
+    data_type: Literal["float", "int", "bool"] = "float"
+    is_angle: bool = False
+
+    @property
+    def group(self) -> str:
+        """The id of the camera, sensor or other section that the tag belongs to."""
+        return self.name.partition(".")[0]
+
+    @property
+    def is_recorded(self) -> bool:
+        """Assays are their own record, and the service's own tags have no trend worth keeping."""
+        return self.kind not in ("lab", "service")
+
+
+def quality_tag(group: str, kind: TagKind) -> Tag:
+    return Tag(f"{group}.quality", kind, "0 bad, 1 uncertain, 2 good", "", (0, 2), "int")
+
+
+WAITING = Reading.bad(0.0, "Waiting for the first value")
+
+Listener = Callable[[Mapping[str, Reading]], None]
+
+
+class TagTable:
+    """Every tag's definition and latest reading. Written only from the event loop.
+
+    All tags are defined before the servers start. Whoever writes a tag also turns it bad when
+    its source goes quiet, timed on the monotonic clock.
+    """
+
+    def __init__(self) -> None:
+        self._tags: dict[str, Tag] = {}
+        self._readings: dict[str, Reading] = {}
+        self._listeners: list[Listener] = []
+
+    def define(self, *tags: Tag) -> None:
+        for tag in tags:
+            if tag.name in self._tags:
+                raise ValueError(f"tag {tag.name} is defined twice")
+            self._tags[tag.name] = tag
+            self._readings[tag.name] = WAITING
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._tags
+
+    def __iter__(self) -> Iterator[Tag]:
+        return iter(self._tags.values())
+
+    def __getitem__(self, name: str) -> Tag:
+        return self._tags[name]
+
+    def read(self, name: str) -> Reading:
+        return self._readings[name]
+
+    def write(self, readings: Mapping[str, Reading]) -> None:
+        """Set readings together, then tell the listeners, which must not block."""
+        if unknown := readings.keys() - self._tags.keys():
+            raise KeyError(min(unknown))
+        checked = {name: _checked(reading) for name, reading in readings.items()}
+        self._readings.update(checked)
+        for listener in self._listeners:
+            listener(checked)
+
+    def listen(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+
+
+def _checked(reading: Reading) -> Reading:
+    """The last guard: a bad reading never has a value, and a usable one is a real number."""
+    if reading.quality is Quality.BAD:
+        return reading if reading.value is None else Reading.bad(reading.time, reading.reason)
+    if reading.value is None or math.isnan(reading.value) or abs(reading.value) > LARGEST_VALUE:
+        return Reading.bad(reading.time, "The value is not a finite number")
+    return reading
+
+
+NAMESPACE = "urn:gradecast"
+NAMESPACE_INDEX = 2
+
+
+def node_id(tag: str) -> str:
+    return f"ns={NAMESPACE_INDEX};s={tag}"

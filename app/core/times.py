@@ -1,0 +1,51 @@
+"""Times as people and programs read them."""
+
+from bisect import bisect_left
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from app.core.errors import InputError
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+_DAY = 86400
+
+
+def iso(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
+
+
+def spoken(seconds: float) -> str:
+    """A duration in its largest fitting unit."""
+    for unit, size in (("d", _DAY), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size or seconds == size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds:.3g} s"
+
+
+@lru_cache(maxsize=4)
+def utc_offsets(zone_name: str, last_year: int) -> list[tuple[int, int]]:
+    """Each moment from 1970 at which a zone's clocks were set, and their offset from then on."""
+    zone = ZoneInfo(zone_name)
+
+    def offset_at(seconds: int) -> int:
+        return int(
+            (datetime.fromtimestamp(seconds, zone).utcoffset() or timedelta()).total_seconds()
+        )
+
+    offsets = [(0, offset_at(0))]
+    for day in range(_DAY, int(datetime(last_year + 1, 1, 1, tzinfo=UTC).timestamp()), _DAY):
+        if (offset := offset_at(day)) != offsets[-1][1]:
+            seconds = range(day - _DAY, day + 1)
+            change = bisect_left(seconds, True, key=lambda each: offset_at(each) != offsets[-1][1])
+            offsets.append((seconds[change], offset))
+    return offsets
+
+
+def zone_named(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(f"{name!r} is not a time zone: give one such as Europe/Madrid") from None

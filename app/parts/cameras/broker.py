@@ -1,0 +1,219 @@
+"""A connection to the MQTT broker that keeps itself up, and says why when it is down."""
+
+import asyncio
+import logging
+import math
+import secrets
+import ssl
+import time
+from collections import deque
+from collections.abc import Callable
+
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from app.config.cameras import MqttConfig
+from app.config.fields import secret_from
+from app.core.errors import InputError
+
+FROM_WORKERS = "+/from/#"
+LARGEST_MESSAGE = 2_000_000
+CONNECTING = "Connecting to the MQTT broker"
+
+_KEEPALIVE = 5
+_LONGEST_RETRY = 4.0
+# In a turn of the event loop more messages are read than handled, and what then waits too long is
+# dropped. Too many messages thus cost some of them, and do not make all of them late.
+_READ_A_TURN = 200
+_HANDLED_A_TURN = 25
+_LONGEST_WAIT = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Broker:
+    """Nothing is queued or retained for later: only a fresh message is of any use.
+
+    The client runs on the event loop: on a thread, it would wait for the interpreter at each
+    read of its socket. `receive` gets each topic without the plant's prefix.
+    """
+
+    def __init__(
+        self, config: MqttConfig, subscription: str, receive: Callable[[str, bytes], None]
+    ) -> None:
+        self.problem = CONNECTING
+        self.shed_at = -math.inf
+        self._config = config
+        self._name = f"MQTT broker {config.host}:{config.broker_port}"
+        self._subscription = subscription
+        self._receive = receive
+        self._waiting: deque[MQTTMessage] = deque()
+        self._delay = 0.0
+        self._client = _client(config)
+        self._client.on_connect = self._on_connect
+        self._client.on_subscribe = self._on_subscribe
+        self._client.on_message = lambda _, __, message: self._waiting.append(message)
+
+    async def run(self) -> None:
+        """Runs until cancelled."""
+        while True:
+            try:
+                await asyncio.to_thread(self._connect)
+            except (OSError, UnicodeError) as error:
+                self._set_problem(self._explain(error))
+            else:
+                await self._converse()
+                if not self.problem:
+                    self._set_problem(f"The connection to the {self._name} was lost")
+                elif "refused the login" not in self.problem:
+                    self._set_problem(f"The {self._name} closed the connection: check port and tls")
+            self._delay = min(self._delay + 1, _LONGEST_RETRY)
+            await asyncio.sleep(self._delay)
+
+    def publish(self, topic: str, payload: str | bytes) -> None:
+        if not self.problem:
+            self._client.publish(f"{self._config.topic}/{topic}", payload)
+
+    def _connect(self) -> None:
+        limits = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        limits.MaximumPacketSize = LARGEST_MESSAGE
+        host, port = self._config.host, self._config.broker_port
+        self._client.connect(host, port, _KEEPALIVE, clean_start=True, properties=limits)
+
+    async def _converse(self) -> None:
+        """Until the connection ends."""
+        client, loop, readable = self._client, asyncio.get_running_loop(), asyncio.Event()
+        if (connection := client.socket()) is None:
+            return
+        descriptor = connection.fileno()
+        loop.add_reader(descriptor, readable.set)
+
+        def stop_reading(*_: object) -> None:
+            loop.remove_reader(descriptor)
+
+        client.on_socket_close = stop_reading
+        try:
+            while client.socket() is not None:
+                readable.clear()
+                has_more = self._read()
+                self._handle()
+                if client.want_write():
+                    client.loop_write()
+                client.loop_misc()
+                if has_more or self._waiting:
+                    await asyncio.sleep(0)
+                else:
+                    timer = loop.call_later(0.01 if client.want_write() else 0.25, readable.set)
+                    await readable.wait()
+                    timer.cancel()
+        finally:
+            client.on_socket_close = None
+            if client.socket() is not None:
+                stop_reading()
+                client.disconnect()
+
+    def _read(self) -> bool:
+        """True if there may be more to read."""
+        for _ in range(_READ_A_TURN):
+            before = len(self._waiting)
+            self._client.loop_read()
+            connection = self._client.socket()
+            # What TLS has decrypted already does not make the socket readable.
+            is_buffered = isinstance(connection, ssl.SSLSocket) and connection.pending()
+            if len(self._waiting) == before and not is_buffered:
+                return False
+        return True
+
+    def _handle(self) -> None:
+        oldest = time.monotonic() - _LONGEST_WAIT
+        while self._waiting and self._waiting[0].timestamp < oldest:
+            self._waiting.popleft()
+            self.shed_at = time.monotonic()
+        for _ in range(min(len(self._waiting), _HANDLED_A_TURN)):
+            message = self._waiting.popleft()
+            self._receive(message.topic[len(self._config.topic) + 1 :], bytes(message.payload))
+
+    def _on_connect(
+        self, client: Client, _: object, __: object, code: ReasonCode, ___: object
+    ) -> None:
+        if code.is_failure:
+            self._set_problem(
+                f"The {self._name} refused the login ({code}): check username and password"
+            )
+            return
+        unretained = SubscribeOptions(retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
+        client.subscribe(f"{self._config.topic}/{self._subscription}", options=unretained)
+
+    def _on_subscribe(
+        self, _: Client, __: object, ___: int, codes: list[ReasonCode], ____: object
+    ) -> None:
+        self._delay = 0.0
+        refused = f"The {self._name} refused the subscription: check its access list"
+        self._set_problem(refused if codes[0].is_failure else "")
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return f"The certificate of the {self._name} is not trusted: {error.verify_message}"
+        if isinstance(error, ssl.SSLError | ConnectionResetError) and self._config.uses_tls:
+            return f"TLS with the {self._name} failed: check port, tls and cert_file"
+        cause = getattr(error, "strerror", None) or "no answer"
+        return f"Cannot reach the {self._name}: {cause}"
+
+    def _set_problem(self, problem: str) -> None:
+        if problem != self.problem:
+            self.problem = problem
+            if problem:
+                log.warning("%s", problem)
+            else:
+                log.info("Connected to the %s", self._name)
+
+
+def probe_broker(config: MqttConfig, subscription: str = FROM_WORKERS) -> str:
+    """A line on the connection. Raises `InputError` if there is none. It blocks."""
+    if problem := asyncio.run(_first_outcome(Broker(config, subscription, lambda *_: None))):
+        raise InputError(f"mqtt: {problem}")
+    return f"{config.host}:{config.broker_port}, {'with' if config.uses_tls else 'without'} TLS"
+
+
+async def _first_outcome(broker: Broker) -> str:
+    async with asyncio.TaskGroup() as tasks:
+        connection = tasks.create_task(broker.run())
+        while (problem := broker.problem) == CONNECTING:
+            await asyncio.sleep(0.05)
+        connection.cancel()
+    return problem
+
+
+def _client(config: MqttConfig) -> Client:
+    client = Client(
+        CallbackAPIVersion.VERSION2,
+        f"gradecast-{secrets.token_hex(6)}",
+        protocol=MQTTProtocolVersion.MQTTv5,
+        reconnect_on_failure=False,
+    )
+    if config.username:
+        variable = config.password_env
+        password = secret_from(variable, "mqtt.password_env") if variable else None
+        client.username_pw_set(config.username, password)
+    if config.uses_tls:
+        client.tls_set_context(_tls_context(config))
+    return client
+
+
+def _tls_context(config: MqttConfig) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=config.ca_file)
+    except OSError as error:
+        raise InputError(f"mqtt.ca_file: cannot use {config.ca_file}: {error.strerror}") from None
+    if config.cert_file:
+        try:
+            context.load_cert_chain(config.cert_file, config.key_file, password="")
+        except OSError as error:
+            raise InputError(
+                f"mqtt.cert_file: cannot use {config.cert_file} with its key: {error.strerror}"
+            ) from None
+    return context

@@ -1,0 +1,168 @@
+"""Turns one camera's reports into readings, and turns them bad when the reports stop."""
+
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from app.config.cameras import CameraConfig
+from app.core.logs import ConditionLog
+from app.core.tags import Reading, TagTable
+from app.parts.cameras.air import AirRecovery
+from camera.features import AIR_RECOVERY
+from camera.measurement import Value
+from camera.worker.messages import CONNECTING, Fault, Report, Size
+from common.quality import Quality
+
+STALE_AFTER = 5.0
+STARTING = "Starting"
+NO_FRAME = f"No new frame for {STALE_AFTER:g} s: check the camera and its network"
+TOO_SLOW = "Frames are measured too late: the machine is overloaded"
+
+# Rates are taken over this long. One skipped measurement in it is a hiccup, more is overload.
+_WINDOW = 15.0
+# One pair of frames sees few bursts, so these are means over the last few seconds.
+_AVERAGED, _AVERAGED_OVER = ("stability", "collapse_rate"), 5.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class CameraState:
+    """`size` is the frame size that pixel values and pictures refer to.
+
+    dropped: measurements skipped for want of time. histogram: bubbles in each class of
+    `camera.measurement.HISTOGRAM_EDGES`, empty while the camera is bad.
+    """
+
+    health: Quality
+    reason: str
+    source: str
+    worker: str | None
+    frame_rate: float
+    analysis_rate: float
+    size: Size | None
+    stream_size: Size | None
+    dropped: int
+    restarts: int
+    overloaded: bool
+    histogram: tuple[int, ...]
+
+
+class CameraFeed:
+    def __init__(
+        self,
+        camera: str,
+        config: CameraConfig,
+        tags: TagTable,
+        reference: Size | None,
+        remember_size: Callable[[str, Size], None],
+    ) -> None:
+        self.reference = config.frame_size or reference
+        self.latest: Report | None = None
+        self._camera = camera
+        self._config = config
+        self._tags = tags
+        self._remember_size = remember_size
+        self._names = {feature.name: f"{camera}.{feature.name}" for feature in config.features}
+        self._air = AirRecovery(camera, config, tags) if config.air_flow is not None else None
+        self._log = ConditionLog(f"Camera {camera}", "being measured")
+        self._fault = STARTING
+        self._health: tuple[Quality, str] | None = None
+        self._measured: deque[float] = deque(maxlen=10)
+        self._recent: dict[str, deque[tuple[float, float]]] = {name: deque() for name in _AVERAGED}
+        self._drops: deque[float] = deque([-math.inf] * 2, maxlen=2)
+        self._overloaded: bool | None = None
+        self._dropped = 0
+        self._restarts = 0
+
+    def accept(self, message: Report | Fault) -> None:
+        self._dropped += message.dropped
+        self._drops.extend([time.monotonic()] * min(2, message.dropped))
+        if isinstance(message, Fault):
+            self._fault = message.reason
+            self._restarts += message.restarted
+            if message.restarted:
+                log.warning("Camera %s: %s", self._camera, message.reason)
+        elif time.monotonic() - message.captured > STALE_AFTER:
+            self._fault = TOO_SLOW
+        else:
+            self._publish(message)
+        self.check()
+
+    def check(self) -> None:
+        """Apply the rules that depend on time alone. Call it several times a second."""
+        now = time.monotonic()
+        overloaded = now - self._drops[0] < _WINDOW
+        if overloaded != self._overloaded:
+            if overloaded:
+                log.warning("Camera %s is measured less often: overloaded", self._camera)
+            self._overloaded = overloaded
+            reading = Reading(float(overloaded), time.time())
+            self._tags.write({f"{self._camera}.overloaded": reading})
+        if self.latest is not None and now - self.latest.captured > STALE_AFTER:
+            self.latest = None
+            self._measured.clear()
+        if self.latest is None:
+            reason = self._fault or (TOO_SLOW if overloaded else NO_FRAME)
+            if self._health != (Quality.BAD, reason):
+                bad = Reading.bad(time.time(), reason)
+                self._write(dict.fromkeys(self._names.values(), bad), bad.time, Quality.BAD, reason)
+        if self._health is not None and self._health[1] not in (STARTING, CONNECTING.reason):
+            self._log.note(self._health[1] if self._health[0] is Quality.BAD else "")
+
+    def state(self) -> CameraState:
+        health, reason = self._health or (Quality.BAD, self._fault)
+        span = self._measured[-1] - self._measured[0] if self._measured else 0.0
+        return CameraState(
+            health=health,
+            reason=reason,
+            source=self._config.label,
+            worker=self._config.worker,
+            frame_rate=self.latest.frame_rate if self.latest else 0.0,
+            analysis_rate=(len(self._measured) - 1) / span if span else 0.0,
+            size=self.reference,
+            stream_size=self.latest.stream_size if self.latest else None,
+            dropped=self._dropped,
+            restarts=self._restarts,
+            overloaded=bool(self._overloaded),
+            histogram=self.latest.histogram if self.latest and health else (),
+        )
+
+    def _publish(self, report: Report) -> None:
+        if self.reference is None and report.reference is not None:
+            self.reference = report.reference
+            self._remember_size(self._camera, report.reference)
+        if report.values and report.reference != self.reference:
+            self._fault = "The worker is changing over to the camera's stored frame size"
+            return
+        self.latest, self._fault = report, ""
+        self._measured.append(report.captured)
+        # The frame's age is monotonic, so a step of the wall clock moves only the time stamp.
+        taken = time.time() - (time.monotonic() - report.captured)
+        missing = Value.bad(report.reason or "Not measured")
+        readings = {}
+        for feature, name in self._names.items():
+            value = report.values.get(feature, missing)
+            number = value.value
+            if feature in _AVERAGED and number is not None:
+                number = self._mean_with(feature, report.captured, number)
+            readings[name] = Reading(number, taken, Quality(value.quality), value.reason)
+        if self._air is not None:
+            lip_speed = readings[self._names["lip_speed_mm"]]
+            readings[self._names[AIR_RECOVERY.name]] = self._air.reading(lip_speed)
+        self._write(readings, taken, Quality(report.quality), report.reason)
+
+    def _mean_with(self, feature: str, captured: float, number: float) -> float:
+        recent = self._recent[feature]
+        recent.append((captured, number))
+        while recent[0][0] < captured - _AVERAGED_OVER:
+            recent.popleft()
+        return sum(each for _, each in recent) / len(recent)
+
+    def _write(self, readings: dict[str, Reading], at: float, health: Quality, reason: str) -> None:
+        self._health = health, reason
+        readings[f"{self._camera}.quality"] = Reading(float(health), at)
+        self._tags.write(readings)

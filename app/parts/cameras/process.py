@@ -1,0 +1,193 @@
+"""Keeps a camera's worker process alive: a hung decoder can only be ended from outside."""
+
+import asyncio
+import os
+import pickle
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from app.config.cameras import CameraConfig
+from app.core.errors import InputError
+from camera.worker.messages import (
+    CONNECTING,
+    LENGTH,
+    Fault,
+    Job,
+    Picture,
+    PictureRequest,
+    Report,
+    Size,
+    framed,
+)
+from common.quality import Quality
+
+# Many workers that load their libraries at once start slowly. After that, the longest silence is
+# opening a stream and then waiting for its first key frame.
+START_LIMIT = 120.0
+SILENCE_LIMIT = 30.0
+FIRST_RESTART = 0.5
+LONGEST_RESTART = 10.0
+PICTURE_LIMIT = 5.0
+
+_TUNING = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Otherwise glibc hands each frame's memory back, and every page of the next one faults.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
+
+
+def jobs_for(
+    configs: Mapping[str, CameraConfig], references: Mapping[str, Size | None]
+) -> dict[str, Job]:
+    """A job for each camera of one machine, timed so that their analyses do not coincide."""
+    jobs = {}
+    for turn, (camera, config) in enumerate(configs.items()):
+        try:
+            opener = config.opener()
+        except InputError as error:
+            raise InputError(f"cameras.{camera}.{error}") from None
+        reference = config.frame_size or references.get(camera)
+        phase = config.interval * turn / len(configs)
+        jobs[camera] = Job(opener, config.view, reference, config.interval, phase)
+    return jobs
+
+
+class CameraProcess:
+    def __init__(self, job: Job, deliver: Callable[[Report | Fault], None]) -> None:
+        self._job = job
+        self._deliver = deliver
+        self._process: asyncio.subprocess.Process | None = None
+        self._pictures: dict[PictureRequest, asyncio.Future[bytes | None]] = {}
+        self._delay = FIRST_RESTART
+        self._ending = ""
+
+    async def run(self) -> None:
+        """Runs until cancelled, and leaves no process."""
+        while True:
+            try:
+                reason = await self._run_once()
+            except OSError as error:
+                reason = f"The camera's worker could not start: {error}"
+            self._deliver(Fault(reason, restarted=True))
+            await asyncio.sleep(self._delay)
+            self._delay = min(2 * self._delay, LONGEST_RESTART)
+
+    def refer_to(self, reference: Size) -> None:
+        """Measure in pixels of this frame size from now on."""
+        if reference != self._job.reference:
+            self._job = replace(self._job, reference=reference)
+            self._ending = "The camera's worker is restarting for the stored frame size"
+            self._kill()
+
+    async def picture(self, request: PictureRequest) -> bytes | None:
+        if self._process is None:
+            return None
+        if request not in self._pictures:
+            self._pictures[request] = asyncio.get_running_loop().create_future()
+            self._send(request)
+        answer = self._pictures[request]
+        await asyncio.wait([answer], timeout=PICTURE_LIMIT)
+        return answer.result() if answer.done() else None
+
+    async def _run_once(self) -> str:
+        """Start a worker, follow it to its end, and say how it ended."""
+        process = self._process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "camera.worker.main"),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            env=_environment(),
+            # Ctrl-C goes to the parent alone, which then ends its workers.
+            process_group=0,
+        )
+        assert process.stdout is not None
+        try:
+            self._send(self._job)
+            return await self._follow(process.stdout)
+        finally:
+            self._kill()
+            self._process = None
+            for answer in self._pictures.values():
+                answer.set_result(None)
+            self._pictures.clear()
+            # A process stuck in a device driver cannot die, and must not hold up the next one.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(5):
+                    await process.communicate(b"")
+
+    async def _follow(self, pipe: asyncio.StreamReader) -> str:
+        loop = asyncio.get_running_loop()
+        self._ending = "The camera's worker ended unexpectedly, and is being restarted"
+        try:
+            async with asyncio.timeout(START_LIMIT) as watchdog:
+                while True:
+                    (length,) = LENGTH.unpack(await pipe.readexactly(LENGTH.size))
+                    message = pickle.loads(await pipe.readexactly(length))
+                    if isinstance(message, Picture):
+                        self._pictures.pop(message.request).set_result(message.jpeg)
+                    elif isinstance(message, Fault) and message.restarted:
+                        self._ending = message.reason
+                    else:
+                        watchdog.reschedule(loop.time() + SILENCE_LIMIT)
+                        self._pass_on(message)
+        except asyncio.IncompleteReadError:
+            return self._ending
+        except TimeoutError:
+            return "The camera's worker hung, and is being restarted"
+
+    def _pass_on(self, message: Report | Fault) -> None:
+        if isinstance(message, Report):
+            self._delay = FIRST_RESTART
+            if self._job.reference is None:
+                self._job = replace(self._job, reference=message.reference)
+        self._deliver(message)
+
+    def _send(self, message: Job | PictureRequest) -> None:
+        assert self._process is not None and self._process.stdin is not None
+        self._process.stdin.write(framed(message))
+
+    def _kill(self) -> None:
+        if self._process is not None:
+            with suppress(ProcessLookupError):
+                self._process.kill()
+
+
+def _environment() -> dict[str, str]:
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("OPENCV_")}
+    return {**inherited, **_TUNING, "PYTHONPATH": os.pathsep.join(sys.path)}
+
+
+def probe_camera(camera: str, config: CameraConfig) -> str:
+    """A line on what the camera gives. Raises `InputError` if it cannot be measured.
+
+    It blocks, so call it outside an event loop.
+    """
+    if config.worker is not None:
+        return f"run by the worker {config.worker}: try it there with `gradecast worker --check`"
+    return probe_here(camera, config)
+
+
+def probe_here(camera: str, config: CameraConfig) -> str:
+    outcome = asyncio.run(_first_outcome(camera, config))
+    if isinstance(outcome, Fault) or not outcome.values:
+        raise InputError(f"cameras.{camera}: {outcome.reason}")
+    width, height = outcome.stream_size
+    verdict = Quality(outcome.quality).word + (f" ({outcome.reason})" if outcome.reason else "")
+    return (
+        f"{config.label}, {width}x{height} at {outcome.frame_rate:.0f} frames a second; "
+        f"the picture is {verdict}"
+    )
+
+
+async def _first_outcome(camera: str, config: CameraConfig) -> Report | Fault:
+    messages: asyncio.Queue[Report | Fault] = asyncio.Queue()
+    job = jobs_for({camera: config}, {})[camera]
+    async with asyncio.TaskGroup() as tasks:
+        worker = tasks.create_task(CameraProcess(job, messages.put_nowait).run())
+        while (outcome := await messages.get()) == CONNECTING:
+            pass
+        worker.cancel()
+    return outcome

@@ -1,0 +1,95 @@
+"""The messages between the service and a remote worker.
+
+Neither side reads the other's wall clock. The service sends its monotonic clock in a beacon, and
+the worker dates its messages by the beacons it has heard. A beacon only ever arrives after it was
+sent, so a delay in either direction makes a frame look older than it is, never fresher.
+"""
+
+import hashlib
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from camera.measurement import HISTOGRAM_EDGES
+from camera.view import View
+from camera.worker.messages import Fault, Report, Size
+
+BEACON_EVERY = 1.0
+WIDEST_PICTURE = 1920
+LARGEST_REPORT = 65_536
+
+_LONGEST_REASON = 500
+
+Token = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+
+
+class _Message(BaseModel):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False, frozen=True)
+
+    version: Literal[1] = 1
+
+
+class Beacon(_Message):
+    """On WORKER/to/beacon. `session` is new at each start of the service."""
+
+    session: Token
+    clock: float
+    references: dict[str, Size]
+
+
+class PictureOrder(_Message):
+    """On WORKER/to/picture. The JPEG, or nothing, comes back on WORKER/from/picture/ID."""
+
+    id: Token
+    camera: str
+    overlay: bool
+    width: int = Field(ge=1, le=WIDEST_PICTURE)
+
+
+class Dispatch(_Message):
+    """On WORKER/from/camera. Its times are on the worker's monotonic clock.
+
+    offsets: for each service session heard lately, what to add to get that service's clock.
+    number: counts the camera's reports, so that lost ones show.
+    view: shows whether both sides have the same settings for the camera.
+    """
+
+    camera: str
+    view: Token
+    number: int = Field(ge=0, lt=2**53)
+    sent: float
+    offsets: dict[str, float]
+    report: Report | None = None
+    fault: Fault | None = None
+
+    @property
+    def message(self) -> Report | Fault:
+        message = self.report or self.fault
+        if message is None:
+            raise ValueError("a dispatch holds a report or a fault")
+        return message
+
+    @model_validator(mode="after")
+    def _plausible(self) -> Self:
+        message = self.message
+        sound = len(message.reason) <= _LONGEST_REASON and 0 <= message.dropped < 1_000_000
+        if not sound or (self.report and not _plausible_report(self.report, self.sent)):
+            raise ValueError("a field is out of range")
+        return self
+
+
+def _plausible_report(report: Report, sent: float) -> bool:
+    return (
+        report.captured <= sent
+        and 0 <= report.quality <= 2
+        and len(report.histogram) in (0, len(HISTOGRAM_EDGES) - 1)
+        and all(0 < side < 65_536 for side in (*report.stream_size, *(report.reference or ())))
+        and all(
+            0 <= value.quality <= 2 and len(value.reason) <= _LONGEST_REASON
+            for value in report.values.values()
+        )
+    )
+
+
+def fingerprint(view: View) -> str:
+    return hashlib.sha256(repr(view).encode()).hexdigest()[:16]

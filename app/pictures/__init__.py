@@ -1,1 +1,0 @@
-"""Stored pictures of the froth, within a size limit."""

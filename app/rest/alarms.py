@@ -1,0 +1,83 @@
+"""Alarms over REST."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from app.config.alarms import Priority
+from app.parts.alarms.definitions import Kind
+from app.rest.context import Context, LabStaff, Parts
+from app.rest.fields import Instant, require
+
+router = APIRouter(prefix="/alarms", tags=["Alarms"])
+
+
+class AlarmOut(BaseModel):
+    id: str = Field(description="Also its tag")
+    kind: Kind
+    subject: str = Field(description="The tag, camera or sensor that it watches")
+    message: str
+    priority: Priority
+    active: bool
+    needs_acknowledging: bool = Field(description="It stays so after the alarm has cleared")
+    checked: bool = Field(description="False while its condition cannot be told")
+    doubt: str = Field(description="Why its condition cannot be told, or only uncertainly")
+    delay_s: float
+    low: float | None = None
+    high: float | None = None
+    deadband: float | None = None
+    reason: str = Field("", description="Why it was last raised")
+    raised_at: Instant | None = None
+    cleared_at: Instant | None = None
+    acknowledged_at: Instant | None = None
+    acknowledged_by: str | None = None
+
+
+def _out(parts: Context, name: str) -> AlarmOut:
+    alarm, latch = parts.alarms.alarms[name], parts.alarms.latches[name]
+    config = parts.service.plant.alarms.get(name)
+    return AlarmOut.model_validate(
+        {
+            **vars(alarm),
+            **(config.model_dump(include={"low", "high", "deadband"}) if config else {}),
+            **(vars(latch.latest) if latch.latest else {}),
+            "id": name,
+            "active": bool(latch.cause),
+            "needs_acknowledging": latch.needs_acknowledging,
+            "checked": latch.is_checked,
+            "doubt": latch.doubt,
+            "delay_s": alarm.delay,
+        }
+    )
+
+
+@router.get("")
+async def list_alarms(
+    parts: Parts,
+    standing: Annotated[bool, Query(description="Only the active or unacknowledged")] = False,
+    unchecked: Annotated[bool, Query(description="With those, limits that go unchecked")] = False,
+) -> list[AlarmOut]:
+    """Their history is in /events, as alarm_raised, alarm_cleared and alarm_acknowledged."""
+    return [
+        _out(parts, name)
+        for name, latch in parts.alarms.latches.items()
+        if not standing
+        or latch.cause
+        or latch.needs_acknowledging
+        or (unchecked and not latch.is_checked and name in parts.service.plant.alarms)
+    ]
+
+
+@router.get("/{alarm}")
+async def read_alarm(parts: Parts, alarm: str) -> AlarmOut:
+    require("alarm", alarm, parts.alarms.alarms)
+    return _out(parts, alarm)
+
+
+@router.post("/{alarm}/acknowledge")
+async def acknowledge_alarm(parts: Parts, caller: LabStaff, alarm: str) -> AlarmOut:
+    """Acknowledging it again changes nothing."""
+    require("alarm", alarm, parts.alarms.alarms)
+    await parts.alarms.acknowledge(alarm, caller.name)
+    return _out(parts, alarm)

@@ -1,0 +1,432 @@
+"""What the REST calls for spectra answer."""
+
+import asyncio
+from collections import Counter
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import numpy as np
+from fastapi import APIRouter, Depends, Query, Response, UploadFile
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
+
+from app.core.errors import InputError, NotFoundError
+from app.core.files import DecimalMark
+from app.core.tags import Reading
+from app.core.times import DateOrder
+from app.parts.spectra.classes import class_numbers
+from app.parts.spectra.export import labelled_table
+from app.parts.spectra.intake import Offer, offers_in
+from app.parts.spectra.results import LabResult, read_results
+from app.parts.spectra.stations import Station
+from app.rest.context import LabStaff, Parts, Sampler
+from app.rest.fields import (
+    Body,
+    From,
+    Instant,
+    Number,
+    Offset,
+    QualityWord,
+    RowId,
+    Text,
+    TimeText,
+    To,
+    next_offset,
+    read_span,
+    read_time,
+    require,
+)
+from app.rest.tags import csv_download
+from app.storage import spectra
+from app.storage.schema import spectra as spectra_table
+from app.storage.spectra import StoredScan
+from app.tables.numbers import Result, parse_result
+from app.tables.options import UPLOAD_LIMITS, TableOptions
+from common.quality import Quality
+from models.spectra.examples import SpectraError
+from models.spectra.model import SpectraModel
+from models.spectra.spectrum import Quantity, Spectrum
+
+
+class ScanOut(BaseModel):
+    model_config = ConfigDict(validate_by_name=True)
+
+    id: int
+    sample_id: str | None
+    sampled_at: Instant
+    received_at: Instant
+    entered_by: str
+    predicted: str | None = Field(alias="class", description="Null if the quality is bad")
+    confidence: float | None
+    probabilities: dict[str, float]
+    novelty: float | None = Field(description="Over 1, it is unlike the training spectra")
+    quality: QualityWord
+    reason: str
+    model: str = Field(description="The fingerprint of the model that judged it")
+    lab_class: str | None
+    lab_value: float | None
+    lab_at: Instant | None
+    lab_by: str | None
+    agrees: bool | None = Field(description="Whether the lab found the predicted class")
+
+
+class ScanReceipt(ScanOut):
+    duplicate: bool = Field(description="It was stored before, and nothing was added")
+
+
+class Receipts(BaseModel):
+    items: list[ScanReceipt]
+
+
+class ScanPage(BaseModel):
+    items: list[ScanOut]
+    total: int
+    next_offset: int | None
+
+
+class Curve(BaseModel):
+    wavelengths: list[float]
+    values: list[float]
+    low: list[float] | None = Field(None, description="The lowest values in training")
+    high: list[float] | None = None
+
+
+class ScanDetail(ScanOut):
+    curve: Curve
+
+
+class SheetRow(BaseModel):
+    row: int
+    sample_id: str | None
+    status: Literal["stored", "duplicate", "conflict", "refused"]
+    reason: str
+    agrees: bool | None
+
+
+class SheetReceipt(BaseModel):
+    counts: dict[str, int]
+    rows: list[SheetRow]
+
+
+class Accuracy(BaseModel):
+    """Of the recent predictions that the lab has checked."""
+
+    scored: int
+    correct: int
+    accuracy: float | None
+    within_one: float | None = Field(description="The share at most one grade off")
+    confusion: list[list[int]] = Field(description="Rows: the lab's class. Columns: predicted")
+
+
+class ModelOut(BaseModel):
+    fingerprint: str
+    method: str
+    rows: int
+    lab_rows: int = Field(description="Of the rows, those from lab results")
+    accuracy: float = Field(description="Cross-validated")
+    bands: tuple[float, float, int] = Field(description="First, last, and how many")
+    retraining: bool
+    note: str
+
+
+class StationOut(BaseModel):
+    id: str
+    classes: list[str]
+    numbers: list[int] = Field(description="The tag's value for each class")
+    ordered: bool
+    takes_assays: bool
+    edges: list[float]
+    unit: str
+    quality: QualityWord
+    reason: str
+    latest: ScanOut | None
+    accuracy: Accuracy
+    model: ModelOut
+
+
+def agrees(scan: StoredScan) -> bool | None:
+    return scan.lab_class == scan.predicted if scan.lab_class and scan.predicted else None
+
+
+def scan_fields(scan: StoredScan) -> dict[str, object]:
+    return vars(scan) | {
+        "sample_id": scan.sample_id or None,
+        "quality": Quality(scan.quality).word,
+        "agrees": agrees(scan),
+    }
+
+
+def scan_out(scan: StoredScan) -> ScanOut:
+    return ScanOut.model_validate(scan_fields(scan))
+
+
+def receipt(scan: StoredScan, is_new: bool) -> ScanReceipt:
+    return ScanReceipt.model_validate(scan_fields(scan) | {"duplicate": not is_new})
+
+
+def curve_out(spectrum: Spectrum, model: SpectraModel) -> Curve:
+    """As the model saw it or, if it could not, as it came."""
+    try:
+        values = model.prepared(spectrum)
+    except SpectraError:
+        return Curve(wavelengths=spectrum.wavelengths.tolist(), values=spectrum.values.tolist())
+    return Curve(
+        wavelengths=model.wavelengths.tolist(),
+        values=values.tolist(),
+        low=np.min(model.examples.values, axis=0).tolist(),
+        high=np.max(model.examples.values, axis=0).tolist(),
+    )
+
+
+def station_out(station: Station, published: Reading) -> StationOut:
+    learner, standing, scale = station.learner, station.standing, station.scale
+    model, confusion = learner.current.model, standing.confusion
+    is_graded = model.examples.ordered and confusion.total
+    return StationOut.model_validate(
+        {
+            "id": station.name,
+            "classes": scale.classes,
+            "numbers": class_numbers(scale.classes),
+            "ordered": model.examples.ordered,
+            "takes_assays": len(scale.edges) > 0,
+            "edges": scale.edges.tolist(),
+            "unit": scale.unit,
+            "quality": published.quality.word,
+            "reason": published.reason,
+            "latest": standing.latest and scan_out(standing.latest),
+            "accuracy": Accuracy(
+                scored=confusion.total,
+                correct=confusion.correct,
+                accuracy=confusion.accuracy if confusion.total else None,
+                within_one=sum(confusion.grades_off()[:2]) / confusion.total if is_graded else None,
+                confusion=confusion.counts.tolist(),
+            ),
+            "model": ModelOut(
+                fingerprint=learner.current.fingerprint,
+                method=model.method,
+                rows=len(model.examples),
+                lab_rows=learner.lab_rows,
+                accuracy=model.accuracy,
+                bands=(model.wavelengths[0], model.wavelengths[-1], len(model.wavelengths)),
+                retraining=learner.is_training,
+                note=learner.note,
+            ),
+        }
+    )
+
+
+router = APIRouter(prefix="/spectra", tags=["Spectra"])
+
+_MOST_POINTS = 20_000
+Wavelength = Annotated[Number, Field(gt=0, lt=1e9)]
+
+
+class NewSpectrum(Body):
+    values: list[Number | None] = Field(min_length=2, max_length=_MOST_POINTS, fail_fast=True)
+    wavelengths: list[Wavelength] | None = Field(
+        None, max_length=_MOST_POINTS, fail_fast=True, description="The model's own, unless given"
+    )
+    quantity: Quantity | None = Field(None, description="If not what the model was trained on")
+    sample_id: Text | StrictInt | None = None
+    sampled_at: TimeText | None = Field(None, description="Now, unless given")
+
+
+class NewResult(Body):
+    sample_id: Text | StrictInt | None = Field(None, description="Every scan of that sample")
+    spectrum: int | None = Field(None, strict=True, ge=1, lt=2**63, description="Or one scan's id")
+    class_name: Text | StrictInt | None = Field(None, alias="class")
+    value: Number | Text | None = Field(None, description='An assay: 44.1, "44,1" or "<30"')
+    amend: StrictBool = Field(False, description="Replace a result that was reported before")
+
+
+async def _station(parts: Parts, station: str) -> Station:
+    require("spectra station", station, parts.spectra)
+    return parts.spectra[station]
+
+
+async def _table_options(
+    parts: Parts,
+    date_order: DateOrder | None = None,
+    decimal: DecimalMark | None = None,
+    sheet: Text | None = None,
+) -> TableOptions:
+    own = parts.service.plant.table_options
+    return TableOptions(
+        own.timezone, date_order or own.date_order, decimal or own.decimal, sheet, UPLOAD_LIMITS
+    )
+
+
+Named = Annotated[Station, Depends(_station)]
+SheetOptions = Annotated[TableOptions, Depends(_table_options)]
+
+
+def _text(given: str | int | None) -> str | None:
+    return None if given is None else str(given)
+
+
+def _name_of(file: UploadFile) -> str:
+    return "".join(filter(str.isprintable, file.filename or ""))[-100:] or "the file"
+
+
+def _time_of(text: str | None, parts: Parts) -> float | None:
+    return None if text is None else read_time("sampled_at", text, parts.service.plant.plant)
+
+
+@router.get("")
+async def list_stations(parts: Parts) -> list[StationOut]:
+    return [await read_station(parts, station) for station in parts.spectra.values()]
+
+
+@router.get("/{station}")
+async def read_station(parts: Parts, found: Named) -> StationOut:
+    """Its classes, its latest sample, its record against the lab, and its model."""
+    return station_out(found, parts.service.tags.read(found.name))
+
+
+@router.post("/{station}", status_code=201, responses={200: {"model": ScanReceipt}})
+async def add_spectrum(
+    parts: Parts, caller: Sampler, found: Named, body: NewSpectrum, response: Response
+) -> ScanReceipt:
+    """It is on disk before this answers. The same one again gives 200 and adds nothing."""
+    own = found.learner.current.model.wavelengths
+    wavelengths = own if body.wavelengths is None else np.array(body.wavelengths)
+    if len(wavelengths) != len(body.values):
+        raise InputError(
+            f"values: there are {len(body.values)}, for {len(wavelengths)} wavelengths"
+            + (" of the model; give `wavelengths`" if body.wavelengths is None else "")
+        )
+    try:
+        spectrum = Spectrum.measured(wavelengths, np.array(body.values, float), body.quantity)
+    except SpectraError as error:
+        raise InputError(f"wavelengths: {error}") from None
+    offer = Offer(spectrum, _text(body.sample_id) or "", _time_of(body.sampled_at, parts))
+    (filing,) = await found.post([offer], caller.name)
+    response.status_code = 201 if filing.is_new else 200
+    return receipt(filing.scan, filing.is_new)
+
+
+@router.post("/{station}/import")
+async def import_spectra(
+    parts: Parts,
+    caller: Sampler,
+    found: Named,
+    options: SheetOptions,
+    file: UploadFile,
+    sample_id: Annotated[Text | None, Query(description="In place of the file's own")] = None,
+    sampled_at: Annotated[TimeText | None, Query(description="If the file has no times")] = None,
+    quantity: Quantity | None = None,
+) -> Receipts:
+    """A .sig file, or a table of spectra."""
+    when = _time_of(sampled_at, parts)
+    offers = await asyncio.to_thread(
+        offers_in, await file.read(), _name_of(file), options, quantity
+    )
+    offers = [
+        replace(each, sample_id=sample_id or each.sample_id, sampled_at=each.sampled_at or when)
+        for each in offers
+    ]
+    filings = await found.post(offers, caller.name)
+    return Receipts(items=[receipt(each.scan, each.is_new) for each in filings])
+
+
+@router.get("/{station}/samples")
+async def list_spectra(
+    parts: Parts,
+    found: Named,
+    sample_id: Text | None = None,
+    start: From = None,
+    to: To = None,
+    limit: Annotated[int, Query(ge=1, le=2000)] = 100,
+    offset: Offset = 0,
+) -> ScanPage:
+    """Latest sample first."""
+    first, last = read_span(start, to, parts.service.plant.plant)
+    wanted = [spectra_table.c.sample_id == sample_id] if sample_id else []
+    wanted += [] if first is None else [spectra_table.c.sampled_at >= first]
+    wanted += [] if last is None else [spectra_table.c.sampled_at <= last]
+    scans, total = await parts.service.database.read(
+        lambda c: (
+            spectra.find(c, found.name, *wanted, limit=limit, offset=offset),
+            spectra.count(c, found.name, *wanted),
+        )
+    )
+    following = next_offset(offset, limit, total)
+    return ScanPage(items=list(map(scan_out, scans)), total=total, next_offset=following)
+
+
+@router.get("/{station}/samples/{spectrum:int}")
+async def read_spectrum(parts: Parts, found: Named, spectrum: RowId) -> ScanDetail:
+    scans, curves = await parts.service.database.read(
+        lambda c: (spectra.matching(c, found.name, id=spectrum), spectra.curves(c, [spectrum]))
+    )
+    if not scans:
+        raise NotFoundError(f"{found.name} has no spectrum {spectrum}")
+    model = found.learner.current.model
+    curve = await asyncio.to_thread(curve_out, curves[spectrum], model)
+    return ScanDetail.model_validate(scan_fields(scans[0]) | {"curve": curve})
+
+
+@router.get(
+    "/{station}/export", response_class=Response, responses={200: {"content": {"text/csv": {}}}}
+)
+async def export_spectra(parts: Parts, found: Named) -> Response:
+    """The spectra that have a lab result, as a table to train on."""
+    model = found.learner.current.model
+    text = await parts.service.database.read(labelled_table, found.name, model)
+    return csv_download(text, "spectra.csv")
+
+
+@router.post("/{station}/results", status_code=201, responses={200: {"model": Receipts}})
+async def add_result(
+    parts: Parts, caller: LabStaff, found: Named, body: NewResult, response: Response
+) -> Receipts:
+    """The lab's class or assay. It is scored against the prediction, and trains the model."""
+    assay = Result(body.value) if isinstance(body.value, float | int) else None
+    if isinstance(body.value, str):
+        try:
+            assay = parse_result(body.value, parts.service.plant.plant.decimal)
+        except InputError as error:
+            raise InputError(f"value: {error}") from None
+    result = LabResult(
+        sample_id=_text(body.sample_id),
+        spectrum=body.spectrum,
+        class_name=_text(body.class_name),
+        assay=assay,
+        amend=body.amend,
+    )
+    outcome = await found.record(result, caller.name)
+    is_new = outcome.status == "stored"
+    response.status_code = 201 if is_new else 200
+    return Receipts(items=[receipt(scan, is_new) for scan in outcome.scans])
+
+
+@router.post("/{station}/results/import")
+async def import_results(
+    caller: LabStaff,
+    found: Named,
+    options: SheetOptions,
+    file: UploadFile,
+    column: Annotated[Text | None, Query(description="If not named class or assay")] = None,
+) -> SheetReceipt:
+    """A lab sheet of sample ids and results. Each row is stored or refused by itself."""
+    sheet = await asyncio.to_thread(
+        read_results, await file.read(), _name_of(file), options, column, found.scale
+    )
+    outcomes = await found.record_each(list(sheet.values()), caller.name)
+    rows = [
+        SheetRow(
+            row=row,
+            sample_id=result.sample_id,
+            status=outcome.status,
+            reason=outcome.reason,
+            agrees=agrees(outcome.scans[0]) if outcome.scans else None,
+        )
+        for (row, result), outcome in zip(sheet.items(), outcomes, strict=True)
+    ]
+    counts = dict.fromkeys(("stored", "duplicate", "conflict", "refused"), 0)
+    return SheetReceipt(counts=counts | Counter(str(row.status) for row in rows), rows=rows)
+
+
+@router.delete("/{station}/samples/{spectrum:int}/result")
+async def withdraw_result(caller: LabStaff, found: Named, spectrum: RowId) -> ScanOut:
+    """The model is trained again without it. The event list keeps what it was."""
+    return scan_out(await found.withdraw(spectrum, caller.name))

@@ -1,1 +1,0 @@
-"""Recoveries computed from assays, and a separator's indices predicted from them."""

@@ -1,1 +1,0 @@
-"""Ore classes from spectra: reading them, training, and the stations of the service."""

@@ -1,0 +1,115 @@
+"""Stored spectra. None is deleted, and what was predicted for one is never rewritten."""
+
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, Select, func, select
+
+from app.storage.schema import spectra
+from models.spectra.spectrum import Spectrum
+
+_LISTED = [column for column in spectra.c if column.name not in ("curve", "quantity")]
+_NEWEST_FIRST = spectra.c.sampled_at.desc(), spectra.c.id.desc()
+HAS_RESULT = spectra.c.lab_at.is_not(None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredScan:
+    station: str
+    sample_id: str
+    sampled_at: float
+    received_at: float
+    entered_by: str
+    digest: str
+    model: str
+    predicted: str | None
+    confidence: float | None
+    probabilities: Mapping[str, float]
+    novelty: float | None
+    quality: int
+    reason: str
+    lab_class: str | None = None
+    lab_value: float | None = None
+    lab_at: float | None = None
+    lab_by: str | None = None
+    id: int = 0
+
+
+def _packed(spectrum: Spectrum) -> bytes:
+    return np.array([spectrum.wavelengths, spectrum.values], "<f8").tobytes()
+
+
+def digest(spectrum: Spectrum) -> str:
+    return hashlib.sha256(_packed(spectrum) + (spectrum.quantity or "").encode()).hexdigest()[:32]
+
+
+def _fetch(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[StoredScan]:
+    return [StoredScan(**row._asdict()) for row in connection.execute(query)]
+
+
+def add(connection: Connection, scan: StoredScan, spectrum: Spectrum) -> StoredScan:
+    row = vars(scan) | {"curve": _packed(spectrum), "quantity": spectrum.quantity}
+    del row["id"]
+    return replace(scan, id=connection.scalar(spectra.insert().returning(spectra.c.id), row) or 0)
+
+
+def find(
+    connection: Connection,
+    station: str,
+    *conditions: ColumnElement[bool],
+    limit: int | None = None,
+    offset: int = 0,
+) -> list[StoredScan]:
+    """Latest sample first."""
+    query = select(*_LISTED).where(spectra.c.station == station, *conditions)
+    return _fetch(connection, query.order_by(*_NEWEST_FIRST).limit(limit).offset(offset))
+
+
+def matching(connection: Connection, station: str, **wanted: object) -> list[StoredScan]:
+    """Sorted here, so that the database picks its index by what is wanted."""
+    found = _fetch(connection, select(*_LISTED).filter_by(station=station, **wanted))
+    return sorted(found, key=lambda scan: (scan.sampled_at, scan.id), reverse=True)
+
+
+def count(connection: Connection, station: str, *conditions: ColumnElement[bool]) -> int:
+    query = select(func.count()).where(spectra.c.station == station, *conditions)
+    return connection.execute(query).scalar_one()
+
+
+def latest(connection: Connection, station: str, until: float) -> StoredScan | None:
+    return next(iter(find(connection, station, spectra.c.sampled_at <= until, limit=1)), None)
+
+
+def with_results(connection: Connection, station: str, limit: int) -> list[StoredScan]:
+    """Of the latest results, the latest sample first."""
+    query = select(*_LISTED).where(spectra.c.station == station, HAS_RESULT)
+    found = _fetch(connection, query.order_by(spectra.c.lab_at.desc()).limit(limit))
+    return sorted(found, key=lambda scan: (scan.sampled_at, scan.id), reverse=True)
+
+
+def among(ids: Collection[int]) -> ColumnElement[bool]:
+    return spectra.c.id.in_(list(ids))
+
+
+def lab_classes(connection: Connection, ids: Collection[int]) -> dict[int, str | None]:
+    rows = connection.execute(select(spectra.c.id, spectra.c.lab_class).where(among(ids)))
+    return {row.id: row.lab_class for row in rows}
+
+
+def curves(connection: Connection, ids: Collection[int]) -> dict[int, Spectrum]:
+    query = select(spectra.c.id, spectra.c.curve, spectra.c.quantity).where(among(ids))
+    found = {}
+    for number, curve, quantity in connection.execute(query):
+        wavelengths, values = np.frombuffer(curve, "<f8").reshape(2, -1)
+        found[number] = Spectrum(wavelengths, values, quantity)
+    return found
+
+
+def set_result(
+    connection: Connection, scans: Sequence[StoredScan], **result: Any
+) -> list[StoredScan]:
+    connection.execute(spectra.update().where(among([scan.id for scan in scans])), result)
+    return [replace(scan, **result) for scan in scans]

@@ -1,0 +1,1 @@
+"""What the commands do beside serving: backtest, analyze, import, check, back up, demo."""

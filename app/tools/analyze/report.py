@@ -1,0 +1,118 @@
+"""The files that `analyze` writes."""
+
+import csv
+import itertools
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from app.core.errors import InputError
+from app.core.files import replacing
+from app.tables.export import write_csv
+from app.tools.analyze.footage import Footage
+from app.tools.analyze.measuring import Result
+from camera.features import Feature
+from camera.measurement import HISTOGRAM_EDGES, Measurement, Value
+from common.quality import Quality
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Features go to standard output if they have no file."""
+
+    features: Path | None
+    bubbles: Path | None
+    histogram: Path | None
+    overlays: Path | None
+
+    def check_apart_from(self, source: Path) -> None:
+        named = {
+            "SOURCE": source,
+            "--out": self.features,
+            "--bubbles": self.bubbles,
+            "--histogram": self.histogram,
+            "--overlay": self.overlays,
+        }
+        paths = [(name, path.resolve()) for name, path in named.items() if path is not None]
+        for (first, path), (second, other) in itertools.combinations(paths, 2):
+            if path == other:
+                raise InputError(f"{first} and {second} are both {path}: give each its own name")
+        if self.overlays and self.overlays.exists() and not self.overlays.is_dir():
+            raise InputError(f"--overlay needs a folder, and {self.overlays} is a file")
+
+
+@dataclass
+class Tally:
+    qualities: Counter[Quality] = field(default_factory=Counter)
+    reasons: Counter[str] = field(default_factory=Counter)
+    sizes: np.ndarray = field(default_factory=lambda: np.zeros(len(HISTOGRAM_EDGES) - 1, int))
+
+
+def write_report(
+    results: Iterable[Result], footage: Footage, features: Sequence[Feature], outputs: Outputs
+) -> Tally:
+    """Files are replaced only once they are whole. A live camera's are written as it goes."""
+    tally = Tally()
+    with ExitStack() as stack:
+
+        def create(path: Path) -> TextIO:
+            draft = path if footage.is_live else stack.enter_context(replacing(path))
+            draft.parent.mkdir(parents=True, exist_ok=True)
+            buffering = 1 if footage.is_live else -1
+            file = draft.open("w", buffering, "utf-8", "backslashreplace", newline="")
+            return stack.enter_context(file)
+
+        table = create(outputs.features) if outputs.features else sys.stdout
+        bubbles = csv.writer(create(outputs.bubbles)) if outputs.bubbles else None
+        histogram = create(outputs.histogram) if outputs.histogram else None
+        if bubbles:
+            bubbles.writerow(["frame", "left", "top", "right", "bottom", "diameter"])
+        if outputs.overlays:
+            outputs.overlays.mkdir(parents=True, exist_ok=True)
+
+        def rows() -> Iterator[list[object]]:
+            for shot, measurement, overlay in results:
+                quality, reason = _judged(measurement, features)
+                tally.qualities[quality] += 1
+                tally.sizes += measurement.histogram
+                if quality < Quality.GOOD:
+                    tally.reasons[reason] += 1
+                if bubbles:
+                    bubbles.writerows(
+                        (shot.number, *map(int, box), f"{diameter:.2f}")
+                        for *box, diameter in measurement.bubbles.tolist()
+                    )
+                if overlay and outputs.overlays:
+                    (outputs.overlays / f"frame_{shot.number:06d}.jpg").write_bytes(overlay)
+                time = None if shot.time is None else round(shot.time, 6)
+                values = (_rounded(measurement.values[each.name].value) for each in features)
+                name = [shot.name] if footage.is_folder else []
+                yield [shot.number, time, quality.word, *values, reason, *name]
+
+        names = [each.name for each in features]
+        last = ["reason", "file"] if footage.is_folder else ["reason"]
+        write_csv(table, ["frame", "time_s", "quality", *names, *last], rows())
+        if histogram:
+            classes = zip(HISTOGRAM_EDGES, HISTOGRAM_EDGES[1:], tally.sizes.tolist(), strict=False)
+            write_csv(histogram, ["from", "to", "bubbles"], classes)
+    return tally
+
+
+def _judged(measurement: Measurement, features: Sequence[Feature]) -> tuple[Quality, str]:
+    """A row is no better than the numbers in it. The angle of next to nothing harms no other."""
+    values = [measurement.values[each.name] for each in features if not each.is_angle]
+    given = [value for value in values if value.value is not None]
+    picture = Value(None, measurement.quality, measurement.reason)
+    worst = min([picture, *given], key=lambda each: each.quality)
+    why_empty = next((value.reason for value in values if value.value is None), "")
+    return Quality(worst.quality), worst.reason or why_empty
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else float(f"{value:.6g}")

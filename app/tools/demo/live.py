@@ -1,0 +1,74 @@
+"""The simulated plant's instruments and lab. They use the REST API, as real ones would."""
+
+import asyncio
+import http.client
+import json
+import logging
+import math
+import time
+from contextlib import closing
+from typing import NoReturn
+
+import numpy as np
+
+from app.core.times import iso
+from app.tools.demo.past import sample_id
+from app.tools.demo.simulation import Simulation
+
+log = logging.getLogger(__name__)
+
+_SAMPLES_CAUGHT_UP = 3
+
+
+class LivePlant:
+    def __init__(
+        self, simulation: Simulation, origin: float, address: tuple[str, int], token: str
+    ) -> None:
+        self._simulation, self._origin = simulation, origin
+        self._address, self._token = address, token
+
+    async def run_instruments(self) -> NoReturn:
+        while True:
+            now = time.time()
+            values = self._simulation.readings(np.array([now - self._origin]))
+            body = [
+                {"tag": tag, "time": iso(now), "value": float(v[0])} for tag, v in values.items()
+            ]
+            if body:
+                await asyncio.to_thread(self._post, "/readings", body)
+            await asyncio.sleep(self._simulation.period / 2)
+
+    async def run_lab(self) -> NoReturn:
+        """Reporting a sample that the history already holds adds nothing."""
+        simulation, reported = self._simulation, -math.inf
+        while True:
+            seconds = time.time() - self._origin
+            due = (seconds - simulation.lab_delay) // simulation.assay_every
+            reported = max(reported, due - _SAMPLES_CAUGHT_UP)
+            while reported < due:
+                reported += 1
+                await asyncio.to_thread(self._report, reported * simulation.assay_every)
+                if reported == due and simulation.on_sample:
+                    await asyncio.to_thread(simulation.on_sample, self._post, seconds)
+            await asyncio.sleep(0.25)
+
+    def _report(self, cut: float) -> None:
+        sample = {
+            "sampled_at": iso(self._origin + cut),
+            "sample_id": sample_id(cut, self._simulation),
+        }
+        for tag, values in self._simulation.assays(np.array([cut])).items():
+            self._post("/assays", {"tag": tag, "value": float(values[0]), **sample})
+
+    def _post(self, path: str, body: object) -> None:
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+        try:
+            with closing(http.client.HTTPConnection(*self._address, timeout=30)) as connection:
+                connection.request("POST", f"/api/v1{path}", json.dumps(body), headers)
+                answer = connection.getresponse()
+                text = answer.read().decode(errors="replace")
+        except (OSError, http.client.HTTPException) as error:
+            log.debug("Could not post to %s: %s", path, error)  # as when the service is stopping
+            return
+        if answer.status >= 400:
+            log.warning("The simulated plant's post to %s was refused: %s", path, text)

@@ -1,0 +1,98 @@
+"""Sets a simulated plant up in a folder, and serves it."""
+
+import importlib
+import json
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from app.config.loading import parse_plant
+from app.core.roles import Role
+from app.rest.context import Context
+from app.rest.server import listen
+from app.serve import serve
+from app.storage import assays, tokens
+from app.storage.database import Database, open_database
+from app.storage.lock import DataLock
+from app.tools.demo import plants
+from app.tools.demo.folder import claim
+from app.tools.demo.live import LivePlant
+from app.tools.demo.past import store_past
+from app.tools.demo.simulation import Simulation
+
+_CALLERS = {"demo lab": Role.LAB, "demo engineer": Role.ENGINEER, "simulated plant": Role.ENGINEER}
+_LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+@dataclass(frozen=True)
+class Addresses:
+    host: str
+    port: int
+    opcua_port: int
+
+
+def run_demo(name: str, folder: Path, addresses: Addresses, say: Callable[[str], None]) -> None:
+    for option, port in (("--port", addresses.port), ("--opcua-port", addresses.opcua_port)):
+        listen(option, addresses.host, port).close()  # better to fail before the long preparation
+    origin = claim(folder, name)
+    simulation: Simulation = importlib.import_module(f"{plants.__name__}.{name}").simulation(
+        folder, origin
+    )
+    text = _plant_file(simulation, addresses)
+    plant = parse_plant(text, folder)
+    plant = plant.model_copy(update={"cameras": {**plant.cameras, **simulation.cameras}})
+    say(f"{simulation.title}. Every value is simulated.\n{simulation.description}")
+    with (
+        closing(open_database(plant.database_url())) as database,
+        DataLock(plant.plant.data_dir, database),
+    ):
+        (folder / "plant.toml").write_text(text, encoding="utf-8")
+        if simulation.past_assays and not _has_history(database):
+            say("Simulating its history and training on it...")
+            store_past(database, plant, simulation, origin)
+        lab, engineer, own = _new_tokens(database)
+
+    host = _LOOPBACK_OF.get(addresses.host, addresses.host)
+    live = LivePlant(simulation, origin, (host, addresses.port), own)
+
+    async def announce(_: Context) -> None:
+        url = plant.http.model_copy(update={"host": host}).url
+        say(
+            f"\nPage, signed in: {url}/#token={engineer}\n"
+            f"REST:            {url}/api/v1 (documented at {url}/docs)\n"
+            f"OPC UA:          {plant.opcua.model_copy(update={'host': host}).url}\n"
+            f"Lab token:       {lab}\n"
+            f"Plant file:      {folder / 'plant.toml'}\n\n"
+            "Ctrl-C stops it."
+        )
+
+    serve(plant, [announce, lambda _: live.run_instruments(), lambda _: live.run_lab()])
+
+
+def _plant_file(simulation: Simulation, addresses: Addresses) -> str:
+    host = json.dumps(addresses.host)
+    return (
+        "# Written by `gradecast demo` at each start.\n"
+        f"[plant]\nname = {json.dumps(simulation.title)}\nsimulated = true\n"
+        f'period = "{simulation.period}s"\n\n'
+        f"[http]\nhost = {host}\nport = {addresses.port}\n\n"
+        f"[opcua]\nhost = {host}\nport = {addresses.opcua_port}\n"
+        f"{simulation.sections}"
+    )
+
+
+def _has_history(database: Database) -> bool:
+    with database.reading() as connection:
+        return bool(assays.find(connection, assays.Search(), limit=1))
+
+
+def _new_tokens(database: Database) -> list[str]:
+    """Only digests are stored, so each start replaces the tokens of the one before."""
+    now = time.time()
+    with database.writing() as connection:
+        for row in tokens.listing(connection):
+            if row.name in _CALLERS and not row.revoked_at:
+                tokens.revoke(connection, row.name, now)
+        return [tokens.create(connection, name, role, now) for name, role in _CALLERS.items()]

@@ -1,0 +1,1 @@
+"""Training a spectra model from a table of labelled spectra."""

@@ -1,0 +1,143 @@
+"""Judges whether a picture can be measured, and says what to do if it cannot."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from camera.frames import Image
+from camera.measurement import BAD, GOOD, UNCERTAIN
+from camera.stages.picture import Picture
+
+_BLOCK = 16
+_ROWS_SAMPLED = 4
+# Nearer pixels than this may share one flat block of a hard-compressed picture.
+_APART = 4
+_LOW_CONTRAST = 0.06
+
+FROZEN = "The picture is frozen: restart the camera, or check that the froth moves"
+DARK = "The picture is dark: check the lamp and the exposure"
+WASHED_OUT = "The picture is washed out: shorten the exposure, or keep the sun off the froth"
+GREY = "The picture has blank grey or green areas: check the network for lost packets"
+SMEARED = "The picture is smeared: check the network for lost packets"
+FOGGED = "The picture is fogged or blank, with little contrast: clean the window, and clear steam"
+BLURRED = "The picture is blurred: clean the window and focus the lens"
+LOST = "Little of the froth could be followed between frames: raise the frame rate"
+NO_FROTH = "There is little or no froth in view: check the cell's level, the camera's aim and roi"
+
+
+class Verdict(NamedTuple):
+    quality: int = GOOD
+    reason: str = ""
+
+
+SOUND = Verdict()
+
+
+def worst(*verdicts: Verdict) -> Verdict:
+    """The first of the lowest quality."""
+    return min(verdicts, key=lambda verdict: verdict.quality)
+
+
+def _over(value: float, uncertain: float, bad: float, reason: str) -> Verdict:
+    if value <= uncertain:
+        return SOUND
+    return Verdict(BAD if value > bad else UNCERTAIN, reason)
+
+
+def _under(value: float, uncertain: float, bad: float, reason: str) -> Verdict:
+    return _over(-value, -uncertain, -bad, reason)
+
+
+def judge_stillness(unchanged_for: float) -> Verdict:
+    return _over(unchanged_for, 1.0, 2.5, FROZEN)
+
+
+def judge_froth_share(share: float) -> Verdict:
+    return _under(share, 0.64, 0.42, NO_FROTH)
+
+
+def judge_tracking(support: float, similarity: float) -> Verdict:
+    """Unrelated pictures of froth match in places, since bubbles look alike, but not as a whole."""
+    return worst(_under(support, 0.2, 0.05, LOST), _under(similarity, 0.4, 0.3, LOST))
+
+
+def judge_picture(picture: Picture) -> Verdict:
+    """Causes come before what they lead to: a dark picture also lacks contrast."""
+    step = picture.working_step
+    grey, mask = picture.grey(step), picture.mask(step)
+    brightest = float(np.searchsorted(np.cumsum(picture.levels), 0.99))
+    blank, smeared = _damage(picture, grey, mask)
+    half = cv2.pyrDown(grey)
+    fine, coarse = _steepest(half, mask), _steepest(cv2.pyrDown(half), mask)
+    level = picture.mean + 1
+    contrast = max(fine, coarse) / level
+    if contrast < _LOW_CONTRAST and step > 1:
+        # Fine froth shows its contrast only at full size.
+        contrast = max(contrast, _steepest(cv2.pyrDown(picture.grey(1)), picture.mask(2)) / level)
+    verdicts = (
+        _under(picture.mean, 25, 15, DARK),
+        _under(brightest, 70, 40, DARK),
+        _over(float(picture.levels[250:].sum()), 0.25, 0.5, WASHED_OUT),
+        _over(picture.mean, 215, 235, WASHED_OUT),
+        # A decoder that lacks a key frame paints faint ghosts on mid grey.
+        _over(float(picture.levels[126:133].sum()), 0.6, 0.6, GREY),
+        _over(blank, 0.1, 0.45, GREY),
+        _over(smeared, 0.08, 0.45, SMEARED),
+        # Halving a sharp picture leaves its edges as steep; halving a blurred one doubles them.
+        _under(2 * fine / coarse, 1.22, 1.09, BLURRED) if coarse > 2 else SOUND,
+        _under(contrast, _LOW_CONTRAST, 0.025, FOGGED),
+        _under(picture.spread / level, 0.1, 0.04, FOGGED),
+        # In plain noise, a pixel is as far from its neighbour as from any other: 1.13 spreads.
+        _over(_graininess(picture), 0.95, 0.95, NO_FROTH),
+    )
+    return worst(*verdicts)
+
+
+def _graininess(picture: Picture) -> float:
+    rows, mask = picture.grey(1)[::_BLOCK], picture.mask(1)
+    steps = cv2.absdiff(rows[:, 1:], rows[:, :-1])
+    return cv2.mean(steps, None if mask is None else mask[::_BLOCK, 1:])[0] / (picture.spread + 1)
+
+
+def _inside(mask: Image | None, shape: tuple[int, ...]) -> Image | None:
+    if mask is None:
+        return None
+    inside = cv2.resize(mask, shape[::-1], interpolation=cv2.INTER_AREA)
+    return np.asarray(inside == inside.max(), np.uint8)
+
+
+def _steepest(grey: Image, mask: Image | None) -> float:
+    """The slope that one pixel in 300 exceeds: coarse froth has few edges."""
+    across, down = (cv2.Sobel(grey, cv2.CV_32F, *order) for order in ((1, 0), (0, 1)))
+    slopes = cv2.magnitude(across, down)
+    counts = cv2.calcHist([slopes], [0], _inside(mask, grey.shape), [1500], [0, 1500]).cumsum()
+    return float(np.interp(0.997 * counts[-1], counts, np.arange(1, 1501))) / 8
+
+
+def _damage(picture: Picture, grey: Image, mask: Image | None) -> tuple[float, float]:
+    """The shares of blocks that a decoder left blank, or filled by repeating the row above."""
+    rows, columns = (max(1, (side - _APART) // _BLOCK) for side in grey.shape)
+    height, width = rows * _BLOCK, columns * _BLOCK
+    skip = _BLOCK // _ROWS_SAMPLED
+    here = grey[:height:skip, :width]
+    across, down = (
+        cv2.resize(
+            cv2.absdiff(here, there).astype(np.float32),
+            (columns, rows),
+            interpolation=cv2.INTER_AREA,
+        )
+        for there in (
+            grey[:height:skip, _APART : width + _APART],
+            grey[_APART : height + _APART : skip, :width],
+        )
+    )
+    side = _BLOCK * picture.working_step
+    middles = np.atleast_3d(picture.image[side // 2 :: side, side // 2 :: side][:rows, :columns])
+    is_grey = (np.abs(middles - 129.0) <= 3).all(axis=2)
+    is_green = (middles[..., ::2].max(axis=2) < 8) & (middles.max(axis=2) > 100)
+    is_blank = (across + down < 0.3) & (is_grey | is_green)
+    is_smeared = (down < 0.1 * across) & (across > 2)
+    inside = _inside(mask, across.shape)
+    blank, smeared = (cv2.mean(each.astype(np.uint8), inside)[0] for each in (is_blank, is_smeared))
+    return blank, smeared

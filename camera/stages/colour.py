@@ -1,0 +1,89 @@
+"""Mean colour in RGB and HSI, and its correction from a reference patch."""
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from camera.frames import Image
+from camera.stages.picture import Picture
+from camera.view import Box, View
+
+# HSI is not linear, so it is averaged over a sample of pixels rather than a shrunk picture.
+_HSI_SAMPLES = 20_000
+_LUMA = np.array([0.299, 0.587, 0.114])
+# Decoding leaves this much difference between the channels of a grey pixel.
+_ROUNDING = 2
+_READABLE_CARD = 15, 250
+
+
+class Colour(NamedTuple):
+    """`tint` is the length of the mean hue vector: near 0, hue means little."""
+
+    features: dict[str, float]
+    is_monochrome: bool
+    tint: float
+
+
+def patch_colour(image: Image, patch: Box) -> Image:
+    """Red, green and blue of the patch: the mean of its middle half, to ignore splashes."""
+    x, y, width, height = patch
+    stride = max(1, min(width, height) // 32)
+    pixels = _as_rgb(image[y : y + height : stride, x : x + width : stride]).reshape(-1, 3)
+    middle = np.sort(pixels, axis=0)[len(pixels) // 4 : -(len(pixels) // 4)]
+    return np.asarray(middle.mean(axis=0))
+
+
+def lamp_gains(image: Image, view: View) -> Image | None:
+    """What to multiply red, green and blue by; None if the patch is too dark or bright to tell."""
+    if view.reference_patch is None:
+        return np.ones(3)
+    seen = patch_colour(image, view.reference_patch)
+    if seen.min() < _READABLE_CARD[0] or seen.max() > _READABLE_CARD[1]:
+        return None
+    return np.asarray(np.divide(view.reference_colour or seen.mean(), seen))
+
+
+def measure_colour(picture: Picture, gains: Image) -> Colour:
+    means = cv2.mean(picture.image, picture.mask(1))
+    mean = np.array(means[2::-1] if picture.image.ndim == 3 else means[:1] * 3) * gains
+    # An odd stride does not fall in step with compression blocks.
+    stride = int(math.sqrt(picture.width * picture.height / _HSI_SAMPLES)) | 1
+    pixels = _as_rgb(picture.image[::stride, ::stride])
+    mask = picture.mask(1)
+    pixels = pixels.reshape(-1, 3) if mask is None else pixels[mask[::stride, ::stride] > 0]
+    channels = np.ascontiguousarray(pixels.T, np.float32)
+    is_coloured = channels.max(axis=0) - channels.min(axis=0) > _ROUNDING
+    hue, saturation, tint = mean_hue_and_saturation(channels * gains[:, None].astype(np.float32))
+    features = dict(zip(("red", "green", "blue"), mean.tolist(), strict=True)) | {
+        "brightness": float(mean.mean()),
+        "relative_red": float(mean[0] / max(mean @ _LUMA, 1e-9)),
+        "hue": hue,
+        "saturation": saturation,
+    }
+    return Colour(features, bool(is_coloured.mean() < 0.01), tint)
+
+
+def mean_hue_and_saturation(channels: Image) -> tuple[float, float, float]:
+    """From (3, n) red, green and blue: hue in degrees, saturation, and the hue vector's length.
+
+    Hue is an angle, so it is averaged as one, with each pixel weighted by its saturation.
+    """
+    red, green, blue = channels
+    total = red + green + blue
+    saturation = (total - 3 * channels.min(axis=0)) / np.maximum(total, 1e-9)
+    # The direction of (x, y) is the arc-cosine formula of HSI, with its branch for blue > green.
+    x, y = 2 * red - green - blue, math.sqrt(3) * (green - blue)
+    weight = saturation / np.maximum(np.sqrt(x * x + y * y), 1e-9)
+    mean_x, mean_y = float(np.mean(weight * x)), float(np.mean(weight * y))
+    return bearing(mean_x, mean_y), float(saturation.mean()), math.hypot(mean_x, mean_y)
+
+
+def bearing(x: float, y: float) -> float:
+    """Degrees from the x axis toward the y axis, from 0 up to but not including 360."""
+    return (math.degrees(math.atan2(y, x)) + 360) % 360
+
+
+def _as_rgb(image: Image) -> Image:
+    return image[..., ::-1] if image.ndim == 3 else np.stack([image] * 3, axis=-1)

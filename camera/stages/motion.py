@@ -1,0 +1,204 @@
+"""How far the froth moved: SIFT's guesses, checked and refined by Lucas-Kanade tracking."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from camera.frames import Image
+from camera.stages.matching import correlated_shifts, matched_shifts
+from camera.stages.picture import Picture
+
+_TRACKS = 140
+_WINDOW = 16
+_FINE_WINDOW = 24
+_FINE_PATCH = 32
+# A track is kept if its patch differs from its match by less than this share of its own contrast.
+_WORST_MISMATCH = 0.65
+_FEWEST_TRACKS = 4
+# Neighbouring tracks agree to within this many pixels, and this share of their length.
+_AGREEMENT, _SHEAR, _VOTES = 1.2, 0.2, 2
+# In source pixels a frame.
+_STILL, _SLOWEST_DRIFT = 0.1, 0.15
+_STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.01
+
+
+@dataclass(frozen=True, slots=True)
+class Motion:
+    """shift: x and y in source pixels. support: the share of the moving part that was followed.
+
+    points, moves: (n, 2) where each moving track ends, in the region's box, and how far it came.
+    """
+
+    shift: Image
+    support: float
+    points: Image
+    moves: Image
+
+
+def measure_motion(before: Picture, after: Picture, froth: Image) -> Motion | None:
+    """`froth` is a map of `after`, at any scale, that is 0 where there is nothing to follow."""
+    step = after.tracking_step
+    old, new = before.grey(step), after.grey(step)
+    points = _corners(new, froth)
+    if len(points) < _FEWEST_TRACKS:
+        return None
+    tracks = _Tracks(old, new, points)
+    tracks.follow([*matched_shifts(before.keypoints(), after.keypoints()), np.zeros(2)])
+    found = tracks.coherent()
+    if found.mean() < 0.7 and np.mean(found & (np.hypot(*tracks.moves.T) > _STILL)) < 0.35:
+        tracks.follow(correlated_shifts(old, new))
+        found = tracks.coherent()
+    if found.sum() < _FEWEST_TRACKS:
+        return None
+    ends, moves = (points[found] + 0.5) * step - 0.5, tracks.moves[found] * step
+    moves = _refine(before.grey(1), after.grey(1), ends, moves, step)
+    moving = _moving(moves, lost=len(points) - len(moves))
+    support = moving.sum() / (len(points) - (~moving).sum())
+    if moving.sum() < _FEWEST_TRACKS:
+        return None
+    shift = _typical(moves[moving])
+    # Tracks far from the rest, or on froth that has just come into view, matched a look-alike.
+    astray = np.hypot(*(moves - shift).T)
+    moving &= astray <= 0.5 + 5 * np.median(astray[moving])
+    moving &= ((ends >= shift) & (ends - shift < (after.width, after.height))).all(axis=1)
+    return Motion(shift, float(support), ends[moving], moves[moving]) if moving.any() else None
+
+
+def _corners(grey: Image, froth: Image) -> Image:
+    """The best point to track in each cell of a grid, so that every part of the froth counts."""
+    half = cv2.pyrDown(grey)
+    strength = cv2.cornerMinEigenVal(half, 5)
+    strength[cv2.resize(froth, half.shape[::-1], interpolation=cv2.INTER_NEAREST) == 0] = 0
+    margin = _WINDOW // 4
+    inner = strength[margin:-margin, margin:-margin]
+    side = min(max(3, round(math.sqrt(inner.size / _TRACKS))), *inner.shape)
+    cells = sliding_window_view(inner, (side, side))[::side, ::side]
+    flat = cells.reshape(*cells.shape[:2], -1)
+    best = flat.max(axis=2)
+    rows, columns = np.nonzero(best > 0.01 * np.quantile(best, 0.7))
+    down, across = np.divmod(flat.argmax(axis=2)[rows, columns], side)
+    return np.asarray(2 * (np.column_stack([columns * side + across, rows * side + down]) + margin))
+
+
+def _patches(grey: Image, centres: Image, side: int) -> tuple[Image, Image]:
+    """The (n, side, side) patches nearest to `centres` that fit, and their top left corners."""
+    windows = sliding_window_view(grey, (side, side))
+    limit = np.array(windows.shape[1::-1]) - 1
+    corners = np.clip(np.rint(centres).astype(int) - side // 2, 0, limit)
+    return windows[corners[:, 1], corners[:, 0]], corners
+
+
+def _track(
+    start: Image, end: Image, points: Image, guesses: Image, window: int, levels: int
+) -> tuple[Image, Image]:
+    """Where each point went, and the mean difference in grey there: infinite if it was lost."""
+    ends, status, error = cv2.calcOpticalFlowPyrLK(
+        start,
+        end,
+        points.astype(np.float32),
+        guesses.astype(np.float32),
+        winSize=(window, window),
+        maxLevel=levels,
+        criteria=_STOP,
+        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+        minEigThreshold=1e-6,
+    )
+    return ends.reshape(-1, 2), np.where(status.ravel(), error.ravel(), np.inf)
+
+
+class _Tracks:
+    """For each point of the newer picture, the best match yet in the older one."""
+
+    def __init__(self, old: Image, new: Image, points: Image) -> None:
+        # Taking out the local mean keeps a flickering lamp or a change of exposure from counting.
+        self._old, self._new = (_without_lighting(grey) for grey in (old, new))
+        self._points = points
+        x, y = points.T.astype(np.float32)
+        self._distances = np.square(x[:, None] - x) + np.square(y[:, None] - y)
+        np.fill_diagonal(self._distances, np.inf)
+        patches = (
+            _patches(self._new, points, _WINDOW)[0].reshape(len(points), -1).astype(np.float32)
+        )
+        self._contrast = np.abs(patches - patches.mean(axis=1, keepdims=True)).mean(axis=1) + 0.1
+        self._mismatch = np.full(len(points), np.inf)
+        self.moves = np.zeros((len(points), 2))
+
+    def follow(self, shifts: list[Image]) -> None:
+        for index, shift in enumerate(shifts):
+            if all(math.dist(shift, tried) > 1.5 for tried in shifts[:index]):
+                self._try(np.arange(len(self._points)), shift, levels=1)
+        # Froth shears and turns: try each point again with the moves of the tracks around it.
+        around = np.median(self._neighbours_moves(), axis=1)
+        astray = np.flatnonzero(np.hypot(*(around - self.moves).T) > 0.5)
+        if len(astray):
+            self._try(astray, around[astray], levels=0)
+
+    def coherent(self) -> Image:
+        """Bubbles look alike, so a match counts only if tracks near it moved the same way."""
+        apart = np.linalg.norm(self._neighbours_moves() - self.moves[:, None], axis=2)
+        allowed = _AGREEMENT + _SHEAR * np.hypot(*self.moves.T)
+        agreeing = (apart < allowed[:, None]).sum(axis=1)
+        return np.asarray((self._mismatch < _WORST_MISMATCH) & (agreeing >= _VOTES))
+
+    def _neighbours_moves(self) -> Image:
+        """(n, k, 2) moves of the nearest other points that matched; NaN if there are too few."""
+        matched = np.flatnonzero(self._mismatch < _WORST_MISMATCH)
+        if len(matched) < _FEWEST_TRACKS:
+            return np.full((len(self._points), 1, 2), np.nan)
+        nearest = np.argsort(self._distances[:, matched])
+        return np.asarray(self.moves[matched[nearest[:, : min(5, len(matched) - 1)]]])
+
+    def _try(self, chosen: Image, moves: Image, levels: int) -> None:
+        points = self._points[chosen]
+        starts, error = _track(self._new, self._old, points, points - moves, _WINDOW, levels)
+        size = np.array(self._old.shape[::-1])
+        inside = ((starts >= _WINDOW / 2 - 1) & (starts <= size - _WINDOW / 2)).all(axis=1)
+        mismatch = error / self._contrast[chosen]
+        better = inside & (mismatch < self._mismatch[chosen])
+        self._mismatch[chosen[better]] = mismatch[better]
+        self.moves[chosen[better]] = (points - starts)[better]
+
+
+def _without_lighting(grey: Image) -> Image:
+    return cv2.addWeighted(grey, 1, cv2.blur(grey, (15, 15)), -1, 128)
+
+
+def _refine(old: Image, new: Image, ends: Image, moves: Image, step: int) -> Image:
+    """Track again at full size. Stacking the patches spares a pass over the whole frame."""
+    side = _FINE_PATCH
+    new_patches, new_corners = _patches(new, ends, side)
+    old_patches, old_corners = _patches(old, new_corners + side // 2 - moves, side)
+    lighting = new_patches.mean(dtype=np.float32) / max(1.0, old_patches.mean(dtype=np.float32))
+    new_strip, old_strip = [
+        cv2.GaussianBlur(cv2.convertScaleAbs(patches.reshape(-1, side), alpha=gain), (3, 3), 0)
+        for patches, gain in ((new_patches, 1.0), (old_patches, float(lighting)))
+    ]
+    middles = np.column_stack([np.zeros(len(ends)), np.arange(len(ends)) * side]) + (side - 1) / 2
+    whole = new_corners - old_corners
+    starts, error = _track(new_strip, old_strip, middles, middles + whole - moves, _FINE_WINDOW, 0)
+    refined = whole + middles - starts
+    is_sound = np.isfinite(error) & (np.abs(starts - middles).max(axis=1) < 3)
+    return np.where((is_sound & (np.hypot(*(refined - moves).T) < step))[:, None], refined, moves)
+
+
+def _moving(moves: Image, lost: int) -> Image:
+    """Leave out what stands still, such as a rim or a clock, unless nearly everything does."""
+    speeds = np.hypot(*moves.T)
+    everything = np.ones(len(moves), bool)
+    fast = speeds > _STILL
+    if fast.sum() + lost / 2 < 0.25 * (len(moves) + lost):
+        return everything
+    if not fast.any():
+        return np.asarray(fast)
+    drift = float(np.hypot(*np.median(moves[fast], axis=0)))
+    return speeds > 0.2 * drift if drift > _SLOWEST_DRIFT else everything
+
+
+def _typical(moves: Image) -> Image:
+    """The median, steadied by averaging the moves near it."""
+    median = np.median(moves, axis=0)
+    distances = np.hypot(*(moves - median).T)
+    return np.asarray(moves[distances <= max(0.5, np.median(distances))].mean(axis=0))

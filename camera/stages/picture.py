@@ -1,0 +1,97 @@
+"""The region of a frame in grey, at the scales that the stages of the analysis work at."""
+
+import math
+import threading
+
+import cv2
+import numpy as np
+
+from camera.frames import Image
+from camera.stages.matching import Keypoints, find_keypoints
+from camera.view import View
+
+# 800x600 is analysed as it is, 720p at a half, 1080p at a third and 4K at a fifth.
+WORKING_PIXELS = 500_000
+TRACKING_PIXELS = 200_000
+_LEVEL_SAMPLES = 100_000
+
+
+class Picture:
+    """Everything here is of the box around the region; `mask` picks a polygon out of it."""
+
+    def __init__(self, image: Image, view: View) -> None:
+        self.left, self.top, self.width, self.height = view.region(image.shape[1], image.shape[0])
+        self.image = image[self.top : self.top + self.height, self.left : self.left + self.width]
+        self._polygon = view.polygon
+        self.working_step = self.step_for(WORKING_PIXELS)
+        self.tracking_step = self.step_for(TRACKING_PIXELS)
+        self._shrunk: dict[float, Image] = {
+            1: self.image if image.ndim == 2 else cv2.cvtColor(self.image, cv2.COLOR_BGR2GRAY)
+        }
+        self._masks: dict[float, Image] = {}
+        self._keypoints: Keypoints | None = None
+        self._lock = threading.Lock()
+
+        # The share of the region at each grey level: sampled, as shrinking would blend the levels.
+        stride = self.step_for(_LEVEL_SAMPLES)
+        mask = self.mask(stride)
+        sample = self.grey(1)[: self.height // stride * stride : stride, ::stride]
+        sample = sample[:, : self.width // stride]
+        counts = cv2.calcHist([sample], [0], mask, [256], [0, 256]).ravel()
+        self.levels: Image = counts.astype(np.float64) / max(1.0, float(counts.sum()))
+        self.mean = float(self.levels @ np.arange(256))
+        self.spread = math.sqrt(self.moment(2))
+
+    def step_for(self, pixels: int) -> int:
+        """The least whole factor that shrinks the box to this many pixels, or to a thin strip."""
+        step = math.ceil(math.sqrt(self.width * self.height / pixels))
+        return min(step, max(1, min(self.width, self.height) // 32))
+
+    def grey(self, step: float) -> Image:
+        """Means of `step` x `step` pixels. Rows and columns left over are dropped."""
+        if step not in self._shrunk:
+            self._shrunk[step] = shrink(self._shrunk[1], step)
+        return self._shrunk[step]
+
+    def mask(self, step: float) -> Image | None:
+        """255 inside the polygon, or None if the region is the whole box."""
+        if self._polygon is None:
+            return None
+        if step not in self._masks:
+            mask = np.zeros((int(self.height / step), int(self.width / step)), np.uint8)
+            corners = (np.array(self._polygon) - (self.left, self.top)) / step - 0.5
+            cv2.fillPoly(mask, [np.round(corners * 16).astype(np.int32)], 255, shift=4)
+            self._masks[step] = mask
+        return self._masks[step]
+
+    def keypoints(self) -> Keypoints:
+        with self._lock:
+            if self._keypoints is None:
+                step = self.tracking_step
+                self._keypoints = find_keypoints(self.grey(step), self.mask(step))
+            return self._keypoints
+
+    def moment(self, order: int) -> float:
+        return float(self.levels @ (np.arange(256) - self.mean) ** order)
+
+
+def shrink(image: Image, factor: float) -> Image:
+    """Block means. OpenCV's area resize is quick only when it halves."""
+    height, width = (int(side / factor) for side in image.shape)
+    step = int(factor)
+    if step != factor:
+        whole = image[: round(height * factor), : round(width * factor)]
+        return cv2.resize(whole, (width, height))
+    image = image[: height * step, : width * step]
+    while step % 2 == 0:
+        image, step = (
+            cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA),
+            step // 2,
+        )
+    if step == 1:
+        return image
+    rows = image.reshape(height, step, -1).sum(axis=1, dtype=np.uint16)
+    sums = cv2.resize(
+        cv2.blur(rows, (step, 1)), (width, height), interpolation=cv2.INTER_NEAREST_EXACT
+    )
+    return np.asarray(cv2.convertScaleAbs(sums, alpha=1 / step))

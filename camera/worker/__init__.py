@@ -1,0 +1,1 @@
+"""The process that keeps one camera connected and measures its freshest frames."""

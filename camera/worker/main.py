@@ -1,0 +1,84 @@
+"""The entry point of a camera's worker process, which talks to its parent over its pipes."""
+
+import ctypes
+import os
+import pickle
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Any, NoReturn
+
+from camera.worker.messages import LENGTH, Fault, Job, Picture, framed
+from common.priority import Priority, give_way
+
+_PR_SET_PDEATHSIG = 1
+
+
+class _Parent:
+    def __init__(self) -> None:
+        self._incoming: IO[bytes] = sys.stdin.buffer
+        self._outgoing = os.fdopen(os.dup(1), "wb")
+        self._lock = threading.Lock()
+
+    def receive(self) -> Any:
+        header = self._incoming.read(LENGTH.size)
+        if len(header) < LENGTH.size:
+            os._exit(0)
+        return pickle.loads(self._incoming.read(*LENGTH.unpack(header)))
+
+    def send(self, message: object) -> None:
+        with self._lock:
+            self._outgoing.write(framed(message))
+            self._outgoing.flush()
+
+    def run_or_exit(self, work: Callable[[], None]) -> NoReturn:
+        """A failure on any thread ends the process, so that the parent starts a sound one."""
+        try:
+            work()
+        except Exception as error:  # noqa: BLE001 - reported, and the process ends
+            reason = f"The camera's worker failed: {type(error).__name__}: {error!s:.300}"
+            self.send(Fault(reason, restarted=True))
+        finally:
+            os._exit(1)
+
+
+def main() -> None:
+    if sys.platform == "linux":
+        # The pipe closing ends a sound worker. This ends a hung one too.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    parent = _Parent()
+    # Video libraries print URLs, passwords included, and a line for each damaged frame.
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)
+    parent.run_or_exit(lambda: _work(parent))
+
+
+def _work(parent: _Parent) -> None:
+    job: Job = parent.receive()
+    # In this order, since a thread starts at the priority of the one that starts it. And before
+    # the libraries load, or a worker that restarts would take a core from the other cameras.
+    analyst = ThreadPoolExecutor(1, "analysis")
+    analyst.submit(give_way, Priority.MEASURING).result()
+    give_way(Priority.DECODING)
+
+    import cv2
+
+    from camera.worker.measuring import Measuring
+
+    cv2.setNumThreads(0)
+    measuring = Measuring(job, parent.send, analyst)
+
+    def serve_pictures() -> None:
+        while True:
+            request = parent.receive()
+            parent.send(Picture(request, measuring.picture(request)))
+
+    threading.Thread(target=parent.run_or_exit, args=(serve_pictures,), daemon=True).start()
+    measuring.run()
+
+
+if __name__ == "__main__":
+    main()

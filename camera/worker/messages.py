@@ -1,0 +1,80 @@
+"""What passes between a camera's worker process and its parent. Light to import."""
+
+import pickle
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from camera.measurement import Value
+from camera.view import View
+
+if TYPE_CHECKING:
+    from camera.video.capture import Source
+
+Size = tuple[int, int]
+
+LENGTH = struct.Struct("!I")
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """Sent down the pipe, so that no password stands in the process list.
+
+    Measurements fall due `phase` seconds after each multiple of `interval` on the monotonic
+    clock, so that the cameras of one machine take turns.
+    """
+
+    open_source: Callable[[], "Source"]
+    view: View
+    reference: Size | None
+    interval: float
+    phase: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """A measurement of the frame taken at `captured`, on the machine's monotonic clock.
+
+    reference: the frame size that pixel values refer to; None until a frame fits the view.
+    dropped: measurements skipped since the last report, for want of time.
+    """
+
+    captured: float
+    quality: int
+    reason: str
+    values: dict[str, Value]
+    histogram: tuple[int, ...]
+    stream_size: Size
+    reference: Size | None
+    frame_rate: float
+    dropped: int
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """Why no reports come. Repeated while it lasts, as a sign of life."""
+
+    reason: str
+    dropped: int = 0
+    restarted: bool = False
+
+
+CONNECTING = Fault("Connecting to the camera")
+
+
+@dataclass(frozen=True, slots=True)
+class PictureRequest:
+    overlay: bool
+    width: int
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    request: PictureRequest
+    jpeg: bytes | None
+
+
+def framed(message: object) -> bytes:
+    body = pickle.dumps(message)
+    return LENGTH.pack(len(body)) + body

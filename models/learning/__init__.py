@@ -1,0 +1,1 @@
+"""How assays are paired with inputs, judged and learned from."""

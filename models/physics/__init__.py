@@ -1,0 +1,1 @@
+"""The equations of flotation, the flash furnace and magnetic separation."""

@@ -1,1 +1,0 @@
-"""The copper flash furnace: what is charged, and the equilibrium that it comes to."""

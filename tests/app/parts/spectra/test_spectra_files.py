@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+
+from app.core.errors import InputError
+from app.parts.spectra.model_file import load_model, save_model
+from app.parts.spectra.scans import read_scans
+from app.tables.options import TableOptions
+from models.spectra.arrays import to_arrays
+from tests.support.spectra import graded, ore_model, sig_text
+
+
+def read(text, name="rock.csv"):
+    return read_scans(text.encode(), name, TableOptions())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sample,400,500,600\nrock,0.1,0.25,0.3\n",
+        "Sample ID;400,0;500,0;600,0\nrock;0,1;0,25;0,3\n",
+        "Run of 3 May\n\nname\t600 nm\t500 nm\t400 nm\nrock\t0.3\t0.25\t0.1\n",
+        ",X400,X500,X600,Fe2\nrock,0.1,0.25,0.3,7\n",
+        "Wavelength (nm),Reflectance\n400,0.1\n500,0.25\n600,0.3\n",
+        "400\t0.1\n500\t0.25\n600\t0.3\n",
+        "sample,400,450,500,600\nrock,0.1,n/a,0.25,0.3\n",
+    ],
+)
+def test_the_layouts_of_a_table(text):
+    scans = read(text)
+    assert scans.samples == ["rock"]
+    assert scans.spectra[0].wavelengths.tolist() == [400, 500, 600]
+    assert scans.spectra[0].values.tolist() == [0.1, 0.25, 0.3]
+
+
+def test_a_spectrum_in_each_column():
+    scans = read("wavelength,007,008,009\n400,1,2,3\n500,4,5,6\n600,7,8,9\n")
+    assert scans.samples == ["007", "008", "009"]
+    assert scans.spectra[1].values.tolist() == [2, 5, 8]
+
+
+def test_thousands_marks_in_the_headings():
+    scans = read("id;998;1.000;1.002\na;0,1;0,2;0,3\n")
+    assert scans.spectra[0].wavelengths.tolist() == [998, 1000, 1002]
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "message"),
+    [
+        ("a,b\n1,2\n", "x.csv", "has no bands"),
+        ("id,400,500,600,400\na,1,2,3,4\n", "x.csv", "400 appears more than once"),
+        ("a,b\n1,2\n", "x.sig", "no line 'data='"),
+        ("data= \n400 1 1 5\n401 1\n", "x.sig", "line 3 is not four numbers"),
+        ("data= \n", "x.sig", "no rows"),
+    ],
+)
+def test_a_wrong_file_says_why(text, name, message):
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        read(text, name)
+
+
+@pytest.mark.parametrize("mark", [".", ","])
+def test_detectors_are_joined_and_a_drifted_one_is_matched(mark):
+    def truth(wavelengths):
+        return 0.4 + 0.1 * np.sin(wavelengths / 200)
+
+    text = sig_text(truth, silicon_gain=1.08).replace(".", mark)
+    (spectrum,) = read(text, "rock.sig").spectra
+    assert (np.diff(spectrum.wavelengths) > 0).all()
+    assert spectrum.values == pytest.approx(truth(spectrum.wavelengths), abs=0.001)
+
+
+def test_a_real_file_agrees_with_the_makers_own_matching(data):
+    ours, theirs, other = (
+        read_scans((data / "spectra" / name).read_bytes(), name, TableOptions()).spectra[0]
+        for name in ("BNL13001_000.sig", "BNL13001_000_moc.sig", "ACPL_D2_P1_B_1_001.sig")
+    )
+    bands = np.arange(400.0, 2400, 2)
+    assert np.abs(ours.on(bands) - theirs.on(bands)).max() < 0.012
+    assert np.abs(ours.on(bands) - theirs.on(bands)).mean() < 0.001
+    assert np.abs(np.diff(other.on(np.arange(940.0, 1040, 2)))).max() < 0.01
+
+
+def test_a_saved_model_answers_as_before(model_file):
+    new = graded(20).values
+    loaded = load_model(model_file).model
+    assert (loaded.probabilities(new) == ore_model().probabilities(new)).all()
+    assert loaded.classes == ore_model().classes
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": np.array(2)}, "format 2, and this release reads 1"),
+        ({"format": np.array("weights")}, "not a spectra model"),
+        ({"model.calibration.weights": None}, "calibration.weights' is missing"),
+        ({"model.calibration.biases": np.arange(6.0)}, "no longer gives the answers"),
+        ({"model.familiarity.limits": np.full(3, np.nan)}, "not finite"),
+        ({"model.classifier.machines.0.output": np.ones((3, 3))}, "damaged"),
+        ({"model.examples.classes": np.array(5)}, "classes do not fit"),
+        ({"model.seed": np.array([{}], object)}, "damaged"),
+    ],
+)
+def test_a_model_is_checked_when_it_is_loaded(tmp_path, change, message):
+    arrays = {k: v for k, v in (to_arrays(ore_model()) | change).items() if v is not None}
+    np.savez(tmp_path / "model.npz", **arrays)
+    with pytest.raises(InputError, match=message):
+        load_model(tmp_path / "model.npz")
+
+
+def test_a_cut_or_foreign_file_is_no_model(tmp_path):
+    path = tmp_path / "no-suffix"
+    save_model(path, ore_model())
+    whole = path.read_bytes()
+    for content, message in ((whole[:-999], "cut short"), (b"a,b\n", "not a spectra model")):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=message):
+            load_model(path)
