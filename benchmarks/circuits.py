@@ -10,6 +10,7 @@ from app.core.periods import Means
 from app.runtime.catalogue import Catalogue
 from app.tools.backtest.driver import Driver
 from models.events import Assay
+from models.metrics import accuracy, coverage
 from models.results import ScoredAssay
 
 EXAMPLES = Path(__file__).parents[1] / "config"
@@ -22,8 +23,11 @@ def example_specs(file_name):
     return {name: replace(spec, period=PERIOD) for name, spec in specs.items()}
 
 
-def driver_for(spec, plant, samples, lab_hours):
-    """A sample is cut every `lab_hours`, and its results come as long after."""
+def walk(spec, plant, samples, lab_hours):
+    """Each sample beside the estimate at its time, and the sensor at the end.
+
+    A sample is cut every `lab_hours`, and its results come as long after.
+    """
     ends = np.arange(PERIOD, (samples + 2) * lab_hours * HOUR, PERIOD)
     readings = plant.readings((ends - PERIOD / 2) / HOUR)
     cuts = np.arange(1, samples + 1) * lab_hours * HOUR
@@ -34,12 +38,7 @@ def driver_for(spec, plant, samples, lab_hours):
         for number, (cut, tag, value) in enumerate(cells, 1)
     ]
     means = Means.good(ends, np.column_stack([readings[name] for name in spec.columns]))
-    return Driver(spec, means, assays), cuts, results
-
-
-def walk(spec, plant, samples, lab_hours):
-    """Each sample beside the estimate at its time, and the sensor at the end."""
-    driver, cuts, results = driver_for(spec, plant, samples, lab_hours)
+    driver = Driver(spec, means, assays)
     scored = []
     for row, cut in enumerate(cuts.tolist()):
         driver.catch_up(cut, cut)
@@ -56,16 +55,16 @@ def walk(spec, plant, samples, lab_hours):
 
 def figures(scored):
     """RMSE, that of holding the last assay, and the coverage of the 90% interval."""
-    actual = np.array([each.actual for each in scored])
-    rmse = [
-        float(np.sqrt(np.mean((np.array([getattr(each, key) for each in scored]) - actual) ** 2)))
-        for key in ("predicted", "last_assay")
-    ]
-    return *rmse, float(np.mean([each.lower <= each.actual <= each.upper for each in scored]))
+    actual = [each.actual for each in scored]
+    return (
+        accuracy(actual, [each.predicted for each in scored]).rmse,
+        accuracy(actual, [each.last_assay for each in scored]).rmse,
+        coverage(actual, [each.lower for each in scored], [each.upper for each in scored]),
+    )
 
 
 def described(scored):
-    rmse, held, coverage = figures(scored)
+    rmse, held, covered = figures(scored)
     return (
-        f"RMSE {rmse:.3f}, {rmse / held:.2f} of the last assay's {held:.3f}; covers {coverage:.0%}"
+        f"RMSE {rmse:.3f}, {rmse / held:.2f} of the last assay's {held:.3f}; covers {covered:.0%}"
     )

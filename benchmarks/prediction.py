@@ -12,10 +12,9 @@ import time
 import pandas as pd
 
 from app.tables.reader import read_table
+from app.tools.backtest.evaluation import score, walk_forward
+from app.tools.backtest.preparation import prepare
 from app.tools.backtest.request import Request
-from app.tools.backtest.scenario import scenario_of
-from app.tools.backtest.scores import score
-from app.tools.backtest.walk import walk
 from tests.support import plants, shared_data
 
 SEED = 100  # no design choice was made on it
@@ -57,8 +56,8 @@ def main():
         table, settings = table_of(series, options.rows)
         for model in options.model or MODELS:
             started = time.process_time()
-            scenario = scenario_of(table, Request(model=model, warm_up=WARM_UP, **settings))
-            scores = score(scenario, walk(scenario))
+            prepared = prepare(table, Request(model=model, warm_up=WARM_UP, **settings))
+            scores = score(prepared, walk_forward(prepared))
             print(
                 f"| {series} | `{model}` | {scores.model.rmse:.4g} | {scores.ratio:.3f}"
                 f" | {scores.coverage:.1%} | {time.process_time() - started:.1f} |",

@@ -19,10 +19,9 @@ from app.core.files import replacing
 from app.core.times import iso
 from app.tables.export import write_csv
 from app.tables.reader import read_table
+from app.tools.backtest.evaluation import score, walk_forward
+from app.tools.backtest.preparation import prepare
 from app.tools.backtest.request import Request
-from app.tools.backtest.scenario import scenario_of
-from app.tools.backtest.scores import score
-from app.tools.backtest.walk import walk
 from app.tools.simulator.camera import measured_features
 from app.tools.simulator.cell import Cell
 from camera.features import features_for
@@ -77,8 +76,8 @@ def main():
                 model=model,
                 warm_up=WARM_UP_ROWS,
             )
-            scenario = scenario_of(table, request)
-            scores = score(scenario, walk(scenario))
+            prepared = prepare(table, request)
+            scores = score(prepared, walk_forward(prepared))
             print(
                 f"| {seed} | `{model}` | {'no' if exclude else 'yes'} | {scores.model.rmse:.3f}"
                 f" | {scores.last_assay.rmse:.3f} | {scores.ratio:.2f} | {scores.coverage:.1%} |",

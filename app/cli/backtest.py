@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TextIO
+from typing import Annotated, TextIO
 
 import typer
 from typer import Argument, Option
 
 from app.core.errors import InputError
-from app.core.files import replacing
+from app.core.files import DecimalMark, replacing
+from app.core.times import DateOrder
 from models.spec import PRESETS
-
-if TYPE_CHECKING:
-    from app.tools.backtest.scenario import Scenario
-    from app.tools.backtest.scores import Scores
-    from app.tools.backtest.walk import Walk
 
 Columns = list[str] | None
 _MODEL, _READING = "Model", "Reading the table"
@@ -53,9 +50,9 @@ def backtest(
     period: Annotated[str | None, _option("D", "The grid; by default the rows'", _MODEL)] = None,
     timezone: Annotated[str, _option("ZONE", "Of times without an offset; UTC", _READING)] = "UTC",
     date_order: Annotated[
-        Literal["dmy", "mdy", "ymd"] | None, _option("dmy|mdy|ymd", "As in 03/04/26", _READING)
+        DateOrder | None, _option("dmy|mdy|ymd", "As in 03/04/26", _READING)
     ] = None,
-    decimal: Annotated[Literal[".", ","] | None, _option(".|,", "As in 1.234", _READING)] = None,
+    decimal: Annotated[DecimalMark | None, _option(".|,", "As in 1.234", _READING)] = None,
     sheet: Annotated[str | None, _option("NAME", "The workbook's sheet", _READING)] = None,
 ) -> None:
     """Test the soft sensor on history, in time order and with assays late."""
@@ -82,27 +79,31 @@ def backtest(
     if len(set(paths)) < len(paths):
         raise InputError("the table, --out and --report must be three different files")
 
+    from rich.console import Console
+    from rich.progress import Progress
+
     from app.tables.options import TableOptions
     from app.tables.reader import read_file, read_table
-    from app.tools.backtest.report import write_report, write_rows
-    from app.tools.backtest.scenario import scenario_of
-    from app.tools.backtest.scores import score
+    from app.tools.backtest.evaluation import score, walk_forward
+    from app.tools.backtest.preparation import prepare
+    from app.tools.backtest.report import summary_text, write_report, write_rows
 
     with ExitStack() as outputs:
         rows_file = out and outputs.enter_context(_writing(out))
         report_file = report and outputs.enter_context(_writing(report))
         options = TableOptions(timezone, date_order, decimal, sheet)
         named = [target, *filter(None, [time])]
-        scenario = scenario_of(
-            read_table(read_file(table), table.name, options, expect=named), request
-        )
-        walked = _walk_with_progress(scenario, every_row=out is not None)
-        scores = score(scenario, walked)
+        prepared = prepare(read_table(read_file(table), table.name, options, expect=named), request)
+        with Progress(console=Console(stderr=True), refresh_per_second=4) as progress:
+            task = progress.add_task("Walking forward", total=len(prepared.times))
+            advance = partial(progress.advance, task)
+            predictions = walk_forward(prepared, advance, every_row=out is not None)
+        scores = score(prepared, predictions)
         if rows_file:
-            write_rows(rows_file, scenario, walked)
+            write_rows(rows_file, prepared, predictions)
         if report_file:
-            write_report(report_file, scenario, walked, scores)
-    _show(scenario, walked, scores)
+            write_report(report_file, prepared, predictions, scores)
+    typer.echo(summary_text(prepared, predictions, scores))
     for path in filter(None, (out, report)):
         typer.echo(f"Wrote {path}")
 
@@ -112,30 +113,3 @@ def _writing(path: Path) -> Iterator[TextIO]:
     """Entered before the work, so that a path that cannot be written costs no waiting."""
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         yield file
-
-
-def _walk_with_progress(scenario: "Scenario", *, every_row: bool) -> "Walk":
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from app.tools.backtest.walk import walk
-
-    with Progress(console=Console(stderr=True), refresh_per_second=4) as progress:
-        task = progress.add_task("Walking forward", total=len(scenario.times))
-        return walk(scenario, lambda: progress.advance(task), every_row=every_row)
-
-
-def _show(scenario: "Scenario", walked: "Walk", scores: "Scores") -> None:
-    from app.tools.backtest import findings
-
-    lines = [f"{scenario.spec.tag}: {findings.setting(scenario)}", ""]
-    for label, own, held in [("", scenario.spec.model, "last assay"), *scores.table()]:
-        lines.append(f"{label:<27}{own:>17}{held:>13}".rstrip())
-    for heading, found in (
-        ("Leaks", findings.leaks(scenario)),
-        ("Cleaned", findings.cleaning(scenario, walked)),
-        ("Problems", findings.failures(walked)),
-    ):
-        if items := [f"  {item}" for item in found]:
-            lines += ["", heading, *items]
-    typer.echo("\n".join([*lines, "", scores.verdict.headline, scores.verdict.detail]))

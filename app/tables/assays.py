@@ -1,7 +1,7 @@
 """Lab sheets, wide or long -> a result or a problem for each cell."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,21 +9,19 @@ import numpy as np
 from app.core.errors import InputError
 from app.tables import names
 from app.tables.export import unguarded
-from app.tables.interpolation import drop_interpolated, drop_repeats
 from app.tables.numbers import Qualifier, shortened
 from app.tables.options import TableOptions
 from app.tables.reader import read_table
-from app.tables.series import Arrangement, TagRows, arrange
+from app.tables.series import TagRows, TagSplit, split_by_tag
 from app.tables.table import Table
 from app.tables.times import Times
-from common.arrays import Floats
 
 _LIMITS: dict[str, Qualifier] = {"<": "<", ">": ">"}
 
 
 @dataclass(frozen=True, slots=True)
 class SheetCell:
-    """Without a `problem`, `sampled_at` and `value` are set."""
+    """One tag's result for one sample. Without a `problem`, `sampled_at` and `value` are set."""
 
     row: int
     tag: str
@@ -45,46 +43,25 @@ class LabSheet:
 
 
 def read_assays(
-    content: bytes, name: str, tags: Collection[str], options: TableOptions | None = None
+    content: bytes, name: str, tags: Mapping[str, str], options: TableOptions | None = None
 ) -> LabSheet:
-    """`tags` are the assayed tags, or a mapping of each to its unit."""
+    """`tags` maps each assayed tag to its unit. A bad cell is kept, with its problem."""
     table = read_table(content, name, options, expect=tags)
-    arranged = arrange(table, tags, assayed=tags)
-    if not arranged.tags:
+    split = split_by_tag(table, tags, assayed=tags)
+    if not split.tags:
         raise InputError(
             f"{name} holds none of the assayed tags ({', '.join(tags) or 'there are none'});"
-            f" it has {', '.join(map(repr, arranged.unmatched[:20])) or 'no results'}"
+            f" it has {names.quoted(split.unmatched[:20]) or 'no results'}"
         )
-    return assays_of(table, arranged)
+    samples = SampleColumns(table, split)
+    return LabSheet(samples.cells(split.tags), split.unmatched, {}, {})
 
 
-def assays_of(table: Table, arranged: Arrangement, *, historian: bool = False) -> LabSheet:
-    """With `historian`, values that only fill the gaps between real assays are dropped."""
-    details = _Details(table, arranged)
-    sheet = LabSheet([], arranged.unmatched, {}, {})
-    for tag, rows in arranged.tags.items():
-        values = rows.numbers.values
-        if historian and not details.names_each_sample(rows):
-            times = arranged.times.seconds[rows.positions]
-            real = drop_interpolated(times, values)
-            sheet.interpolated[tag] = _count(values) - _count(real)
-            values = drop_repeats(times, real)
-            sheet.repeated[tag] = _count(real) - _count(values)
-        places = sorted([*np.flatnonzero(~np.isnan(values)).tolist(), *rows.numbers.states])
-        sheet.cells.extend(details.cell(tag, rows, place) for place in places)
-    sheet.cells.sort(key=lambda cell: cell.row)
-    return sheet
-
-
-def _count(values: Floats) -> int:
-    return int(np.count_nonzero(~np.isnan(values)))
-
-
-class _Details:
+class SampleColumns:
     """The columns that describe a row's sample."""
 
-    def __init__(self, table: Table, arranged: Arrangement) -> None:
-        taken = {rows.heading for rows in arranged.tags.values()}
+    def __init__(self, table: Table, split: TagSplit) -> None:
+        taken = {rows.heading for rows in split.tags.values()}
 
         def column(role: tuple[str, ...]) -> str | None:
             return None if (name := table.find(*role)) in taken else name
@@ -94,7 +71,7 @@ class _Details:
             return found if found and np.isfinite(found.seconds).any() else None
 
         self._rows = table.rows
-        self._times = (arranged.times, times(names.SAMPLED_FROM), times(names.RECEIVED))
+        self._times = (split.times, times(names.SAMPLED_FROM), times(names.RECEIVED))
         self._ids = table.texts(name) if (name := column(names.SAMPLE_ID)) else None
         self._limits = table.texts(name) if (name := column(names.QUALIFIER)) else None
 
@@ -105,10 +82,19 @@ class _Details:
         ids = self._ids[rows.positions[~np.isnan(rows.numbers.values)]]
         return len(set(ids) - {""}) == len(ids) and not all(map(str.isdigit, ids))
 
-    def cell(self, tag: str, rows: TagRows, place: int) -> SheetCell:
+    def cells(self, tags: Mapping[str, TagRows]) -> list[SheetCell]:
+        """A cell for each number or state of these tags, by row."""
+        cells: list[SheetCell] = []
+        for tag, rows in tags.items():
+            places = [*np.flatnonzero(~np.isnan(rows.numbers.values)), *rows.numbers.states]
+            cells.extend(self._cell(tag, rows, int(place)) for place in sorted(places))
+        return sorted(cells, key=lambda cell: cell.row)
+
+    def _cell(self, tag: str, rows: TagRows, place: int) -> SheetCell:
         position = int(rows.positions[place])
         sampled_at, sampled_from, received_at = (
-            None if times is None else _known(times.seconds[position]) for times in self._times
+            None if times is None else _none_if_nan(times.seconds[position])
+            for times in self._times
         )
         limit = "" if self._limits is None else self._limits[position]
         problems = [t.problems[position] for t in self._times if t and position in t.problems]
@@ -122,7 +108,7 @@ class _Details:
             row=int(self._rows[position]),
             tag=tag,
             sampled_at=sampled_at,
-            value=_known(rows.numbers.values[place]),
+            value=_none_if_nan(rows.numbers.values[place]),
             qualifier=rows.numbers.qualifiers.get(place) or _LIMITS.get(limit),
             sample_id=None if self._ids is None else unguarded(self._ids[position]) or None,
             sampled_from=sampled_from,
@@ -131,5 +117,5 @@ class _Details:
         )
 
 
-def _known(number: float) -> float | None:
+def _none_if_nan(number: float) -> float | None:
     return None if math.isnan(number) else float(number)

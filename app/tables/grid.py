@@ -9,7 +9,7 @@ from app.core.periods import Means, periods_touched
 from app.tables.history import Series
 from common.arrays import Floats
 
-MOST_MEANS = 200_000_000
+_MOST_MEANS = 200_000_000  # 1.6 GB
 # Rounding must not push a time on the grid into the next period.
 _SLACK = 1e-6
 
@@ -25,7 +25,8 @@ def table_means(
     """A column for each series: the mean of its values in each period.
 
     A period without a value takes the one before it while that is younger than the series' hold
-    or its usual interval, whichever is longer. No period takes a later value.
+    or its usual interval, whichever is longer. No period takes a later value. Times are seconds,
+    and angles degrees.
     """
     lasting = [max(hold, _usual_step(one.times)) for one, hold in zip(series, holds, strict=True)]
     ends = np.empty(0)
@@ -50,9 +51,9 @@ def table_means(
 
 
 def _check_size(spans: Floats, period: float, tags: int) -> None:
-    if spans.sum() / period * tags > MOST_MEANS:
+    if spans.sum() / period * tags > _MOST_MEANS:
         raise InputError(
-            f"at a period of {period:g} s the table is over the limit of {MOST_MEANS:,} means:"
+            f"at a period of {period:g} s the table is over the limit of {_MOST_MEANS:,} means:"
             " split it"
         )
 

@@ -1,21 +1,35 @@
-"""A historian's export, wide or long -> process values by tag, and the assays among them."""
+"""A historian's export, wide or long -> process values by tag, and the real assays among them.
 
+A historian fills the rows between assays: it holds each one, or draws a line to the next, which
+leaks the future. Such values are found and dropped. The thresholds were set by trial. Each trades
+a filled value that is kept against a real assay that is lost.
+"""
+
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from app.core.errors import InputError
 from app.tables import names
-from app.tables.assays import LabSheet, assays_of
+from app.tables.assays import LabSheet, SampleColumns
 from app.tables.options import TableOptions
 from app.tables.reader import read_table
-from app.tables.series import Arrangement, arrange
+from app.tables.series import TagSplit, split_by_tag
 from app.tables.table import Table
-from common.arrays import Floats
+from common.arrays import Floats, Indices, Mask
+
+# Real assays repeat by chance, or when the lab reports every other row; a held one runs longer.
+_SHORTEST_HELD_RUN = 4
+# In steps of the last digit. Where a straight stretch ends on a smooth curve, the next one turns
+# off it by about 8, so a corner must turn by much more.
+_CORNER = 20
+_LEAST_RISE = 4  # a flatter stretch may be straight by rounding alone
+_SINGLE_PRECISION = 2e-7  # the relative step of the 32-bit numbers that historians store
+_ROWS_BETWEEN_ASSAYS = (*range(2, 25), 30, 36, 48, 60, 72, 96, 120, 180, 240, 360, 480, 720, 1440)
 
 
 @dataclass(frozen=True)
@@ -38,46 +52,64 @@ def read_history(
     content: bytes,
     name: str,
     inputs: Collection[str],
-    assayed: Collection[str] = (),
+    assayed: Mapping[str, str],
     options: TableOptions | None = None,
 ) -> History:
-    """`assayed` may map each tag to its unit. Interpolated and held assays are dropped."""
-    units = dict.fromkeys([*inputs, *assayed], "")
-    units |= assayed if isinstance(assayed, Mapping) else {}
+    """`assayed` maps each tag to its unit. Interpolated and held assays are dropped."""
+    units = {**dict.fromkeys(inputs, ""), **assayed}
     table = read_table(content, name, options, expect=units)
-    arranged = arrange(table, units, assayed=assayed)
-    if not arranged.tags:
+    split = split_by_tag(table, units, assayed=assayed)
+    if not split.tags:
         raise InputError(
             f"{name} holds none of the plant's tags; it has"
-            f" {', '.join(map(repr, arranged.unmatched[:20])) or 'no values'}"
+            f" {names.quoted(split.unmatched[:20]) or 'no values'}"
         )
-    return history_of(table, arranged, assayed)
+    return history_of(table, split, assayed)
 
 
-def history_of(table: Table, arranged: Arrangement, assayed: Collection[str]) -> History:
-    times, bad = arranged.times, _marked_bad(table, arranged)
+def history_of(table: Table, split: TagSplit, assayed: Collection[str]) -> History:
+    """As `read_history`, for a table that is already split by tag."""
+    times, bad = split.times, _marked_bad(table, split)
     inputs = {}
-    for tag, rows in arranged.tags.items():
+    for tag, rows in split.tags.items():
         if tag not in assayed:
-            values, moments = rows.numbers.values, times.seconds[rows.positions]
+            values, seconds = rows.numbers.values, times.seconds[rows.positions]
             filled = ~np.isnan(values)
             filled[list(rows.numbers.states)] = True
-            order = np.flatnonzero(filled & ~np.isnan(moments))
-            order = order[np.argsort(moments[order], kind="stable")]
+            order = np.flatnonzero(filled & ~np.isnan(seconds))
+            order = order[np.argsort(seconds[order], kind="stable")]
             values = np.where(bad[rows.positions], np.nan, values)
-            inputs[tag] = Series(moments[order], values[order], rows.numbers.state_counts())
-    lab = replace(arranged, tags={t: rows for t, rows in arranged.tags.items() if t in assayed})
+            inputs[tag] = Series(seconds[order], values[order], rows.numbers.state_counts())
+    lab = replace(split, tags={t: rows for t, rows in split.tags.items() if t in assayed})
     skipped = {
         int(table.rows[position]): times.problems.get(int(position), "the row has no time")
         for position in np.flatnonzero(np.isnan(times.seconds))
     }
-    assays = assays_of(table, lab, historian=True)
-    return History(inputs, assays, arranged.unmatched, skipped, len(table))
+    return History(inputs, _real_assays(table, lab), split.unmatched, skipped, len(table))
 
 
-def _marked_bad(table: Table, arranged: Arrangement) -> NDArray[np.bool_]:
-    """Rows of a long table whose quality column condemns the value."""
-    name = table.find(*names.QUALITY) if arranged.is_long else None
+def _real_assays(table: Table, lab: TagSplit) -> LabSheet:
+    samples = SampleColumns(table, lab)
+    tags, interpolated, repeated = dict(lab.tags), {}, {}
+    for tag, rows in lab.tags.items():
+        if samples.names_each_sample(rows):
+            continue
+        times = lab.times.seconds[rows.positions]
+        off_lines = drop_interpolated(times, rows.numbers.values)
+        real = drop_repeats(times, off_lines)
+        interpolated[tag] = _count(rows.numbers.values) - _count(off_lines)
+        repeated[tag] = _count(off_lines) - _count(real)
+        tags[tag] = replace(rows, numbers=replace(rows.numbers, values=real))
+    return LabSheet(samples.cells(tags), lab.unmatched, interpolated, repeated)
+
+
+def _count(values: Floats) -> int:
+    return int(np.count_nonzero(~np.isnan(values)))
+
+
+def _marked_bad(table: Table, split: TagSplit) -> Mask:
+    """Rows of a long table whose quality column says that the value is bad."""
+    name = table.find(*names.QUALITY) if split.is_long else None
     if name is None:
         return np.zeros(len(table), bool)
     codes, words = pd.factorize(table.texts(name))
@@ -87,3 +119,154 @@ def _marked_bad(table: Table, arranged: Arrangement) -> NDArray[np.bool_]:
         w.lower().startswith("bad") or (zero_is_bad and w.isdigit() and int(w) < 64) for w in words
     ]
     return np.array(bad)[codes]
+
+
+def drop_interpolated(times: Floats, values: Floats) -> Floats:
+    """`values` with NaN for each that lies on the line from one assay to a later one.
+
+    A stretch counts as interpolated if it is straight to within rounding, has a corner at each
+    end, and such stretches are far more common than chance would make them.
+    """
+    kept = values.copy()
+    order = _in_time_order(times, values)
+    if len(order) < 5 or not np.ptp(values[order]):
+        return kept
+    steps = np.diff(times[order])
+    axes = [times[order]] if steps.all() else []
+    if not axes or np.ptp(steps):  # some tools interpolate by row, whatever the times
+        axes.append(np.arange(len(order), dtype=np.float64))
+    kept[order[max((_on_lines(axis, values[order]) for axis in axes), key=np.sum)]] = np.nan
+    return kept
+
+
+def drop_repeats(times: Floats, values: Floats) -> Floats:
+    """`values` with NaN for the repeats, if the column holds each assay until the next.
+
+    The same value at the same time is always one assay.
+    """
+    kept = values.copy()
+    order = _in_time_order(times, values)
+    repeats = np.diff(values[order], prepend=np.nan) == 0
+    again = repeats & (np.diff(times[order], prepend=np.nan) == 0)
+    runs = np.diff(np.flatnonzero(~repeats[~again]), append=np.count_nonzero(~again))
+    is_held = len(runs) > 2 and np.median(runs) >= _SHORTEST_HELD_RUN
+    if is_held:  # real assays that creep through their last digit make long runs too
+        jumps = np.abs(np.diff(values[order][~repeats]))
+        is_held = np.median(jumps) > 1.5 * _rounding(values[order])
+    kept[order[repeats if is_held else again]] = np.nan
+    return kept
+
+
+def _in_time_order(times: Floats, values: Floats) -> Indices:
+    known = np.flatnonzero(~np.isnan(values) & ~np.isnan(times))
+    return known[np.argsort(times[known], kind="stable")]
+
+
+def _on_lines(axis: Floats, values: Floats) -> Mask:
+    """Which values were interpolated, with `axis` as the time."""
+    rounding = _rounding(values)
+    if (regular := _between_regular_assays(axis, values, rounding * 1.001)) is not None:
+        return regular
+    knots = _knots(axis, values, rounding * 1.001)
+    inner = np.diff(knots) - 1
+    suspect = (inner > 0) & _has_corners(axis[knots], values[knots], rounding)
+    # Values with more digits than the lab reports cannot fall on a line by the luck of rounding.
+    lab_rounding = max(rounding, _rounding(values[knots], share=0.9))
+    computed = np.add.reduceat(~_is_multiple(values, lab_rounding), knots[:-1]) > 0
+    drawn = np.zeros(len(inner), bool)
+    for group, tolerance in ((suspect & computed, rounding), (suspect & ~computed, lab_rounding)):
+        chance = _chance_of_a_line(axis, values, tolerance)
+        drawn |= group & (inner >= _shortest_beyond_chance(inner[group], chance, len(values)))
+    if inner[drawn].sum() > 0.3 * len(values):  # the whole column is drawn this way
+        drawn[:] = True
+    on_line = np.append(np.repeat(drawn, inner + 1), False)
+    on_line[knots] = False
+    return on_line
+
+
+def _between_regular_assays(axis: Floats, values: Floats, tolerance: float) -> Mask | None:
+    """Lines from every kth row fit the column, and lines from the rows halfway between do not.
+
+    This needs no sharp corners, so it also works when the values were coarsely rounded.
+    """
+
+    def off_lines(first: int, every: int, end: int | None = None) -> Mask:
+        lines = np.interp(axis[:end], axis[first::every], values[first::every], np.nan, np.nan)
+        return np.asarray(np.abs(values[:end] - lines) > tolerance)
+
+    for every in reversed([k for k in _ROWS_BETWEEN_ASSAYS if 10 * k < len(values)]):
+        start = values[: 50 * every]
+        bends = np.abs(start[: -2 * every] - 2 * start[every:-every] + start[2 * every :])
+        whole = len(bends) // every * every
+        for first in np.argsort(-bends[:whole].reshape(-1, every).sum(axis=0))[: 1 + every // 15]:
+            if off_lines(first, every, len(start)).any() or off_lines(first, every).any():
+                continue
+            halfway = off_lines(first + every // 2, every)
+            if halfway.sum() >= 5 and halfway.mean() > 0.1:
+                return np.asarray((np.arange(len(values)) - first) % every > 0)
+    return None
+
+
+def _rounding(values: Floats, share: float = 1.0) -> float:
+    """The step of the last digit that the values were written with, at their largest."""
+    largest = float(np.abs(values).max()) or 1.0
+    decades = np.floor(np.log10(np.where(values == 0, largest, np.abs(values))))
+    for digits in range(1, 8):
+        if np.mean(_is_multiple(values, 10 ** (decades + 1 - digits))) >= share:
+            step = 10.0 ** (math.floor(math.log10(largest)) + 1 - digits)
+            # With a fixed number of decimals, the smaller values show the same step.
+            return 10 * step if np.mean(_is_multiple(values, 10 * step)) >= share else step
+    return _SINGLE_PRECISION * largest
+
+
+def _is_multiple(values: Floats, step: float | Floats) -> Mask:
+    counts = values / step
+    slack = _SINGLE_PRECISION / 2 * np.minimum(np.abs(counts), 1e4)
+    return np.asarray(np.abs(counts - np.round(counts)) <= slack)
+
+
+def _knots(axis: Floats, values: Floats, tolerance: float) -> Indices:
+    """The ends of the longest straight stretches, one after another (a swinging door)."""
+    x, y = axis.tolist(), values.tolist()
+    knots, lowest, highest = [0], -math.inf, math.inf
+    for index in range(1, len(x)):
+        run, rise = x[index] - x[knots[-1]], y[index] - y[knots[-1]]
+        if not lowest <= rise / run <= highest:
+            knots.append(index - 1)
+            run, rise = x[index] - x[index - 1], y[index] - y[index - 1]
+            lowest, highest = -math.inf, math.inf
+        lowest = max(lowest, (rise - tolerance) / run)
+        highest = min(highest, (rise + tolerance) / run)
+    return np.array([*knots, len(x) - 1])
+
+
+def _has_corners(axis: Floats, values: Floats, rounding: float) -> Mask:
+    """For each stretch between knots: does it slope, and do its neighbours turn sharply off it?"""
+    runs, rises = np.diff(axis), np.diff(values)
+    turns = np.abs(np.diff(rises / runs)) * np.minimum(runs[:-1], runs[1:])
+    corners = np.concatenate([[True], turns > _CORNER * rounding, [True]])
+    sloping = (np.abs(rises) > _LEAST_RISE * rounding) & (len(runs) > 1)
+    return np.asarray(corners[:-1] & corners[1:] & sloping)
+
+
+def _chance_of_a_line(axis: Floats, values: Floats, tolerance: float) -> float:
+    """How often a real value would lie on its neighbours' line, going by how many narrowly miss."""
+    share = (axis[1:-1] - axis[:-2]) / (axis[2:] - axis[:-2])
+    misses = np.abs(values[1:-1] - values[:-2] - share * (values[2:] - values[:-2])) / tolerance
+    misses = misses[misses > 1.001]
+    if not len(misses):
+        return 1.0
+    reach = max(9.0, float(np.quantile(misses, 0.1)))
+    return 1.5 * float(np.mean(misses <= reach)) / (reach - 1)
+
+
+def _shortest_beyond_chance(lengths: Indices, chance: float, count: int) -> float:
+    """The least length of straight stretch that is far more common than chance would make it."""
+    for length, seen in zip(*np.unique(lengths, return_counts=True), strict=True):
+        expected = count * min(chance, 1.0) ** int(length)
+        if not expected:
+            return float(length)
+        log_poisson = seen * math.log(expected) - expected - math.lgamma(seen + 1)
+        if seen > 4 * expected and log_poisson < math.log(1e-4):
+            return float(length)
+    return math.inf

@@ -13,10 +13,11 @@ _UNIT = re.compile(
 
 
 def is_unit(text: str) -> bool:
+    """Whether it looks like a unit of measure, as `%`, `g/t` and `kPa` do."""
     return bool(_UNIT.fullmatch(text))
 
 
-def key(name: str) -> str:
+def bare_name(name: str) -> str:
     """A name without its letter case, accents, spaces and punctuation."""
     return "".join(c for c in unicodedata.normalize("NFKD", name).casefold() if c.isalnum())
 
@@ -28,18 +29,23 @@ def split_unit(name: str) -> tuple[str, str]:
     return name, ""
 
 
+def quoted(names: Iterable[str]) -> str:
+    """Names as a list in a message."""
+    return ", ".join(map(repr, names))
+
+
 class NameIndex:
     """Finds the known name that a spelling means. The closest spelling wins; a tie is no match."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._names = set(names)
         self._by_case: dict[str, set[str]] = {}
-        self._by_key: dict[str, set[str]] = {}
-        self._by_stem: dict[str, set[str]] = {}
+        self._by_bare_name: dict[str, set[str]] = {}
+        self._without_unit: dict[str, set[str]] = {}
         for name in self._names:
             self._by_case.setdefault(name.casefold(), set()).add(name)
-            self._by_key.setdefault(key(name), set()).add(name)
-            self._by_stem.setdefault(key(split_unit(name)[0]), set()).add(name)
+            self._by_bare_name.setdefault(bare_name(name), set()).add(name)
+            self._without_unit.setdefault(bare_name(split_unit(name)[0]), set()).add(name)
 
     def find(self, spelling: str) -> str | None:
         spelling = spelling.strip()
@@ -47,9 +53,9 @@ class NameIndex:
             return spelling
         for index, wanted in (
             (self._by_case, spelling.casefold()),
-            (self._by_key, key(spelling)),
-            (self._by_key, key(split_unit(spelling)[0])),
-            (self._by_stem, key(spelling)),
+            (self._by_bare_name, bare_name(spelling)),
+            (self._by_bare_name, bare_name(split_unit(spelling)[0])),
+            (self._without_unit, bare_name(spelling)),
         ):
             if wanted and (found := index.get(wanted)):
                 return next(iter(found)) if len(found) == 1 else None

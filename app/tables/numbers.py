@@ -13,7 +13,7 @@ from app.tables.options import DECIMAL_SETTING
 
 Qualifier = Literal["<", ">"]
 
-_LONGEST = 60
+_LONGEST_CELL = 60  # characters: longer text is no number, and is cut short in messages
 _RESULT = re.compile(
     r"(?:([<>≤≥])=?)?\s*([-+\u2212]?)\s*([\d.,](?:[\d.,' \u2019]*[\d.,])?)(e[-+]?\d+)?\s*%?",
     re.IGNORECASE | re.ASCII,
@@ -32,18 +32,18 @@ class Result(NamedTuple):
     qualifier: Qualifier | None = None
 
 
-Readings = dict[DecimalMark, Result]
+Meanings = dict[DecimalMark, Result]
 
 
-def readings(text: str) -> Readings:
-    """What a cell means under each decimal mark that fits it. None fits what is no number."""
-    if len(text) > _LONGEST:
+def readings(text: str) -> Meanings:
+    """What a cell means under each decimal mark that fits it. Empty if it is no number."""
+    if len(text) > _LONGEST_CELL:
         return {}
     found = _RESULT.fullmatch(unicodedata.normalize("NFKC", text).strip().removeprefix("'"))
     if not found:
         return {}
     limit, sign, digits, exponent = found.groups()
-    meanings: Readings = {}
+    meanings: Meanings = {}
     for mark, pattern in _BY_MARK.items():
         if pattern.fullmatch(digits):
             bare = re.sub(rf"[^\d{mark}]", "", digits).replace(mark, ".")
@@ -57,7 +57,7 @@ def readings(text: str) -> Readings:
 
 def without_unit(text: str) -> tuple[str, str]:
     """`0.3 g/t` as its number and its unit. Any other text has no unit."""
-    found = _WITH_UNIT.fullmatch(text) if len(text) <= _LONGEST else None
+    found = _WITH_UNIT.fullmatch(text) if len(text) <= _LONGEST_CELL else None
     return (found[1], found[2]) if found and is_unit(found[2]) else (text, "")
 
 
@@ -67,12 +67,12 @@ def with_leading_minus(text: str) -> str:
     return f"-{found[1] or found[2]}" if found else text
 
 
-def proven_marks(cells: Iterable[Readings]) -> set[DecimalMark]:
+def proven_marks(cells: Iterable[Meanings]) -> set[DecimalMark]:
     """The marks of the cells that can be read in one way only."""
     return {next(iter(meanings)) for meanings in cells if len(meanings) == 1}
 
 
-def choose(text: str, meanings: Readings, mark: DecimalMark | None) -> Result:
+def choose(text: str, meanings: Meanings, mark: DecimalMark | None) -> Result:
     """The one meaning of a number, with `mark` deciding a case such as 1.234."""
     results = set(meanings.values())
     if len(results) == 1:
@@ -97,4 +97,5 @@ def parse_result(text: str, decimal: DecimalMark | None = None) -> Result:
 
 
 def shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST else text[:_LONGEST] + "…"
+    """A cell's text, cut to fit in a message."""
+    return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"

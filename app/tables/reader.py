@@ -16,12 +16,11 @@ from app.tables.cells import Cells, Column
 from app.tables.delimited import read_delimited
 from app.tables.names import ROLES, SAMPLE_ID, NameIndex, split_unit
 from app.tables.options import Limits, TableOptions, check_bytes
-from app.tables.survey import XLS, XLSX
 from app.tables.table import Table
-from app.tables.workbook import read_workbook
+from app.tables.workbook import XLS, XLSX, read_workbook
 
 _GZIP = b"\x1f\x8b"
-_FOOTER_ROWS = 10
+_FOOTER_ROWS = 10  # totals are looked for only this near the end
 _FOOTER = re.compile(
     r"```|(?:(?:grand )?totals?|totales|sum[am]?e?|average|avg|mean|promedio|min(?:imum)?"
     r"|max(?:imum)?|count|std\.? ?dev)\.?:?",
@@ -54,7 +53,7 @@ def read_table(
     ids, keep their spelling.
     """
     options = options or TableOptions()
-    zone_named(options.timezone)
+    zone_named(options.timezone)  # refuses an unknown zone before the work
     expected = NameIndex([*ROLES, *expect, *as_text])
     try:
         check_bytes(len(content), options.limits.file_bytes, "the file")

@@ -25,8 +25,8 @@ class TagRows:
 
 
 @dataclass(frozen=True)
-class Arrangement:
-    times: Times
+class TagSplit:
+    times: Times  # by position in the table
     tags: dict[str, TagRows]
     unmatched: list[str]  # columns, or a long table's tags, that mean nothing here
     is_long: bool = False
@@ -41,10 +41,11 @@ def time_columns(table: Table, name: str | None = None) -> tuple[str, str | None
         return date, time
     if found := name or time or date:
         return found, None
+    # No heading tells, so try the first columns of text. Any order of day and month does for that.
+    options = replace(table.options, date_order=table.options.date_order or "dmy")
+    first_rows = replace(table.take(np.arange(min(len(table), 20))), options=options)
     for column in [name for name in table.names if table.columns[name].text is not None][:3]:
-        sample = table.take(np.arange(min(len(table), 20)))
-        order = replace(table.options, date_order=table.options.date_order or "dmy")
-        if np.isfinite(replace(sample, options=order).times(column).seconds).mean() > 0.5:
+        if np.isfinite(first_rows.times(column).seconds).mean() > 0.5:
             return column, None
     raise InputError(f"{table.source} has no column of times: name one 'sampled_at' or 'time'")
 
@@ -55,16 +56,16 @@ def long_columns(table: Table) -> tuple[str, str] | None:
     return (tag, value) if tag and value else None
 
 
-def arrange(
+def split_by_tag(
     table: Table,
-    tags: Collection[str] | None,
+    tags: Mapping[str, str] | None,
     *,
     time: str | None = None,
     assayed: Collection[str] = (),
-) -> Arrangement:
-    """Split a table by tag. Without `tags`, every column or tag of the file is taken.
+) -> TagSplit:
+    """`tags` maps each wanted tag to its unit. With None, every tag of the file is taken.
 
-    When `tags` maps each to its unit, a column in another unit of concentration is refused.
+    A column in another unit of concentration is refused. Tags not in `assayed` are process values.
     """
     timing = time_columns(table, time)
     is_wide = tags is not None and any(map(NameIndex(tags).find, table.names))
@@ -93,14 +94,16 @@ def arrange(
             )
         if tag in found:  # one tag in two spellings
             positions = np.union1d(found[tag].positions, positions)
-        part = replace(table, columns={column: table.columns[column]}).take(positions)
-        found[tag] = TagRows(heading, positions, part.numbers(column, process=tag not in assayed))
-        if isinstance(tags, Mapping):
+        own_rows = replace(table, columns={column: table.columns[column]}).take(positions)
+        found[tag] = TagRows(
+            heading, positions, own_rows.numbers(column, process=tag not in assayed)
+        )
+        if tags is not None:
             units = {names.split_unit(heading)[1], table.units[column], found[tag].numbers.unit}
             if unit_column:
                 units |= set(table.columns[unit_column].take(positions).texts())
             _check_units(table.source, tag, tags[tag], units)
-    return Arrangement(times, found, unmatched, bool(long))
+    return TagSplit(times, found, unmatched, bool(long))
 
 
 def _check_units(source: str, tag: str, own: str, given: set[str]) -> None:

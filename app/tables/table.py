@@ -2,8 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -16,7 +15,7 @@ from app.core.errors import InputError
 from app.core.files import DecimalMark
 from app.core.tags import LARGEST_VALUE
 from app.tables.cells import Column, Texts
-from app.tables.names import NameIndex, key
+from app.tables.names import NameIndex, bare_name
 from app.tables.numbers import (
     Qualifier,
     choose,
@@ -33,11 +32,13 @@ from common.arrays import Floats
 _SWITCH = dict.fromkeys(("true", "on", "yes", "running", "run", "open"), 1.0)
 _SWITCH |= dict.fromkeys(("false", "off", "no", "stopped", "stop", "closed"), 0.0)
 _MIDNIGHT = re.compile(r"[T ]0?0:00(:00)?$")
-_CLOCK_ALONE = re.compile(r"\d{1,2}([:.h]\d\d){1,2}(?![-/.]\d{4})([.,]\d+)?\s*\D{0,6}([-+][\d:]+)?")
+_TIME_OF_DAY = re.compile(r"\d{1,2}([:.h]\d\d){1,2}(?![-/.]\d{4})([.,]\d+)?\s*\D{0,6}([-+][\d:]+)?")
 
 
 @dataclass(frozen=True)
 class Numbers:
+    """A column read as numbers. A state is text in place of one, such as `Bad Input`."""
+
     values: Floats  # NaN where the cell is empty or holds a state
     qualifiers: dict[int, Qualifier]  # by position; the value is then the limit
     states: dict[int, str]  # by position: the text that stood in place of a number
@@ -121,7 +122,7 @@ class Table:
                     row = self.rows[positions[np.argmax(codes == code)]]
                     raise InputError(f"{self.source}, row {row}, {name}: {error}") from None
         if process and np.isnan(values).all() and np.isnan(parsed).all():
-            parsed = np.array([_SWITCH.get(key(text), np.nan) for text in distinct])
+            parsed = np.array([_SWITCH.get(bare_name(text), np.nan) for text in distinct])
         values[positions] = parsed[codes]
         limited, unread = pd.notna(limits)[codes], np.isnan(parsed)[codes]
         return Numbers(
@@ -147,40 +148,35 @@ class Table:
         return np.array([self.numbers(name).values for name in names]).reshape(-1, len(self)).T
 
     def times(
-        self, name: str, clock: str | None = None, series: NDArray[np.intp] | None = None
+        self, name: str, time_of_day: str | None = None, series: NDArray[np.intp] | None = None
     ) -> Times:
         """Times from one column, or from a column of dates and one of times of day."""
         texts = self._time_texts(name)
-        if clock is not None:
+        if time_of_day is not None:
             days = [_MIDNIGHT.sub("", text) for text in texts]
-            pairs = zip(days, self._time_texts(clock), strict=True)
+            pairs = zip(days, self._time_texts(time_of_day), strict=True)
             # A date without its time of day must not pass for midnight.
             texts = np.array(
-                [f"{d} {c or '(no time)'}" if d or c else "" for d, c in pairs], object
+                [f"{d} {t or '(no time)'}" if d or t else "" for d, t in pairs], object
             )
-        with self._naming(name):
+        try:
             return parse_times(texts, self.options.timezone, self.options.date_order, series)
+        except InputError as error:
+            raise InputError(f"{self.source}, column {name!r}: {error}") from None
 
     def holds_times_of_day(self, name: str) -> bool:
+        """Whether most of its first filled cells are times without a date."""
         filled = self.columns[name].take(np.flatnonzero(self.columns[name].filled())[:50])
         texts = replace(self, columns={name: filled})._time_texts(name)
-        clocks = [_CLOCK_ALONE.fullmatch(text) and text.count(".") < 2 for text in texts]
-        return 2 * sum(map(bool, clocks)) > len(texts)
+        matches = [_TIME_OF_DAY.fullmatch(text) and text.count(".") < 2 for text in texts]
+        return 2 * sum(map(bool, matches)) > len(texts)
 
     def _time_texts(self, name: str) -> Texts:
         column = self.columns[name]
-        numbers = column.plain.copy()
-        texts = np.full(len(numbers), "", object) if column.text is None else column.text.copy()
+        numbers, texts = column.plain, column.texts_only()
         first = next(filter(None, texts), "")
         if readings(first):  # day numbers that were kept as text
             numbers = replace(self, decimal=self.decimal or ".").numbers(name).values
         known = ~np.isnan(numbers)
         texts[known] = numbers_as_times(numbers[known])
         return texts
-
-    @contextmanager
-    def _naming(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"{self.source}, column {name!r}: {error}") from None

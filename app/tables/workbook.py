@@ -1,11 +1,21 @@
-"""Excel workbooks."""
+"""Excel workbooks, .xlsx and .xls.
+
+Calamine loads the cells, but it fills a dense grid up to the farthest one, and does not report
+number formats. So the file is scanned first, for its size and for cells shown as percentages.
+"""
 
 import io
-from collections.abc import Sequence
+import re
+import zipfile
+import zlib
 from datetime import date, datetime, time, timedelta
+from functools import lru_cache
+from pathlib import PurePosixPath
 from typing import NamedTuple
+from xml.etree import ElementTree
 
 import numpy as np
+import xlrd  # type: ignore[import-untyped]
 from python_calamine import (
     CalamineError,
     CalamineWorkbook,
@@ -15,26 +25,34 @@ from python_calamine import (
 )
 
 from app.core.errors import InputError
-from app.tables.cells import Cells, Column, marks_in
-from app.tables.layout import HEAD_ROWS, Layout, find_layout
-from app.tables.names import NameIndex
-from app.tables.options import TableOptions
-from app.tables.survey import survey
+from app.tables.cells import HEAD_ROWS, Cells, Column, Header, find_header, marks_in
+from app.tables.names import NameIndex, quoted
+from app.tables.options import Limits, TableOptions, check_bytes, check_shape
+
+_BUILT_IN_PERCENT = {"9", "10"}  # the ids of the formats 0% and 0.00%
+_ROW_OR_CELL = re.compile(rb"<(?:\w+:)?(row|c)(?=[\s/>])([^<>]*)>")
+_REFERENCE = re.compile(rb"""\br\s*=\s*["']([A-Za-z]*)(\d+)""")
+_LITERAL = re.compile(r'"[^"]*"|\\.')
+XLSX, XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+Percentages = dict[str, list[tuple[int, int]]]  # by sheet: (row, column), from 0
 
 
 class _Sheet(NamedTuple):
     name: str
     head: list[list[str]]
-    layout: Layout
+    header: Header
     height: int
 
-    def merit(self) -> tuple[bool, int]:
-        width = sum(map(bool, self.head[self.layout.header]))
-        return width > 1 and self.height > self.layout.first_data, self.layout.recognised
+    def fit(self) -> tuple[bool, int]:
+        """Whether it has several columns and a row of data, and how many expected names."""
+        width = sum(map(bool, self.head[self.header.names_row]))
+        return width > 1 and self.height > self.header.first_data, self.header.recognised
 
 
 def read_workbook(content: bytes, expected: NameIndex, options: TableOptions) -> Cells:
-    percentages = survey(content, options.limits)
+    """The sheet that `options` names, or else the one with most `expected` names; a tie fails."""
+    scan = _scan_xlsx if content.startswith(XLSX) else _scan_xls
+    percentages = scan(content, options.limits)
     try:
         with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
             sheet, rows = _chosen_sheet(book, expected, options)
@@ -48,12 +66,12 @@ def read_workbook(content: bytes, expected: NameIndex, options: TableOptions) ->
             and isinstance(v := rows[row][column], float)
         ):
             rows[row][column] = float(f"{v * 100:.15g}")
-    layout = sheet.layout
-    names, data = sheet.head[layout.header], rows[layout.first_data :]
+    header = sheet.header
+    names, data = sheet.head[header.names_row], rows[header.first_data :]
     columns = [_column([row[index] for row in data]) for index in range(len(names))]
     marks = marks_in([[c for c in row if isinstance(c, str)] for row in data[:HEAD_ROWS]])
     mark = marks.pop() if len(marks) == 1 else None
-    return Cells(names, layout.units, columns, layout.first_data + 1, mark)
+    return Cells(names, header.units, columns, header.first_data + 1, mark)
 
 
 def _chosen_sheet(
@@ -63,7 +81,7 @@ def _chosen_sheet(
     names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     if options.sheet is not None:
         if (named := NameIndex(sheet.name for sheet in sheets).find(options.sheet)) is None:
-            raise InputError(f"no sheet is named {options.sheet!r}; there are {_listed(names)}")
+            raise InputError(f"no sheet is named {options.sheet!r}; there are {quoted(names)}")
         names = [named]
     found = []
     for name in names:
@@ -71,22 +89,18 @@ def _chosen_sheet(
         last_row, _ = source.end or (0, 0)
         first_rows = source.to_python(False, HEAD_ROWS, preserve_errors=True)
         head = [[_text(cell) for cell in row] for row in first_rows]
-        if layout := find_layout(head, expected):
-            found.append((_Sheet(name, head, layout, last_row + 1), source))
+        if header := find_header(head, expected):
+            found.append((_Sheet(name, head, header, last_row + 1), source))
     if not found:
         raise InputError("the workbook holds no table")
-    best, source = max(found, key=lambda pair: pair[0].merit())
-    rivals = [sheet.name for sheet, _ in found if sheet.merit() == best.merit()]
+    best, source = max(found, key=lambda pair: pair[0].fit())
+    rivals = [sheet.name for sheet, _ in found if sheet.fit() == best.fit()]
     if len(rivals) > 1:
         raise InputError(
-            f"the sheets {_listed(rivals)} each hold a table:"
+            f"the sheets {quoted(rivals)} each hold a table:"
             " set sheet (--sheet on the command line) to one of them"
         )
     return best, [list(row) for row in source.to_python(False, preserve_errors=True)]
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names))
 
 
 def _column(cells: list[object]) -> Column:
@@ -109,3 +123,111 @@ def _text(cell: object) -> str:
         case time():
             return _text(datetime.combine(date(2000, 1, 1), cell))[11:]
     return str(cell).replace("\0", "").strip()
+
+
+def _scan_xls(content: bytes, limits: Limits) -> Percentages:
+    try:
+        book = xlrd.open_workbook(
+            file_contents=content, formatting_info=True, ragged_rows=True, logfile=io.StringIO()
+        )
+        formats = {
+            number for number, f in book.format_map.items() if _is_percent(f.format_str or "")
+        }
+    except Exception:  # noqa: BLE001 - xlrd has no one error for a damaged file
+        raise InputError("the workbook is damaged, or has a password") from None
+    styles = {index for index, style in enumerate(book.xf_list) if style.format_key in formats}
+    percentages: Percentages = {}
+    for sheet in book.sheets():
+        filled = [
+            (row, column)
+            for row in range(sheet.nrows)
+            for column, kind in enumerate(sheet.row_types(row))
+            if kind not in (xlrd.XL_CELL_EMPTY, xlrd.XL_CELL_BLANK)
+        ]
+        last_row, last_column = (max((cell[axis] for cell in filled), default=0) for axis in (0, 1))
+        check_shape(last_row, last_column + 1, limits, limits.workbook_cells)
+        percentages[sheet.name] = [cell for cell in filled if sheet.cell_xf_index(*cell) in styles]
+    return percentages
+
+
+def _is_percent(number_format: str) -> bool:
+    return "%" in _LITERAL.sub("", number_format)
+
+
+def _scan_xlsx(content: bytes, limits: Limits) -> Percentages:
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as package:
+            size = sum(entry.file_size for entry in package.infolist())
+            check_bytes(size, limits.unpacked_bytes, "unpacked, the workbook")
+            if damaged := package.testzip():  # also finds an entry that is larger than it says
+                raise zipfile.BadZipFile(f"its part {damaged} is corrupt")
+            if "xl/workbook.xml" not in package.namelist():
+                raise InputError("of zipped files only .xlsx is read: save it as that, or as CSV")
+            styles = _percent_styles(package)
+            return {
+                name: _scan_sheet(package.read(path), styles, limits)
+                for name, path in _sheet_paths(package).items()
+            }
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ElementTree.ParseError,
+        EOFError,
+        KeyError,
+        RuntimeError,
+        ValueError,
+    ) as error:
+        raise InputError(f"the workbook is damaged: {error}") from None
+
+
+def _sheet_paths(package: zipfile.ZipFile) -> dict[str, str]:
+    links = ElementTree.fromstring(package.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    sheets = ElementTree.fromstring(package.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    return {
+        sheet.get("name", ""): str(PurePosixPath("xl", targets[link])).lstrip("/")
+        for sheet in sheets
+        for attribute, link in sheet.items()
+        if attribute.endswith("}id")
+    }
+
+
+def _percent_styles(package: zipfile.ZipFile) -> list[int]:
+    if "xl/styles.xml" not in package.namelist():
+        return []
+    styles = ElementTree.fromstring(package.read("xl/styles.xml"))
+    formats = _BUILT_IN_PERCENT | {
+        custom.get("numFmtId")
+        for custom in styles.iterfind("{*}numFmts/{*}numFmt")
+        if _is_percent(custom.get("formatCode", ""))
+    }
+    cell_styles = styles.iterfind("{*}cellXfs/{*}xf")
+    return [index for index, style in enumerate(cell_styles) if style.get("numFmtId") in formats]
+
+
+def _scan_sheet(xml: bytes, percent_styles: list[int], limits: Limits) -> list[tuple[int, int]]:
+    styled = re.compile(rb"""\bs=["'](%s)["']""" % "|".join(map(str, percent_styles)).encode())
+    percentages = []
+    row = column = height = width = 0
+    for element in _ROW_OR_CELL.finditer(xml):
+        kind, attributes = element.groups()
+        place = _REFERENCE.search(attributes)  # without one, it follows the one before
+        if kind == b"row":
+            row, column = int(place[2]) if place else row + 1, 0
+            continue
+        row, column = (int(place[2]), _column_number(place[1])) if place else (row, column + 1)
+        if attributes.endswith(b"/"):  # formatted, but empty
+            continue
+        if row > height or column > width:
+            height, width = max(height, row), max(width, column)
+            check_shape(height - 1, width, limits, limits.workbook_cells)
+        if percent_styles and styled.search(attributes):
+            percentages.append((row - 1, column - 1))
+    return percentages
+
+
+@lru_cache(maxsize=1024)
+def _column_number(letters: bytes) -> int:
+    return sum(
+        (letter - 64) * 26**place for place, letter in enumerate(reversed(letters[:8].upper()))
+    )

@@ -1,1 +1,4 @@
-"""A walk through a table in time order, with the live engine and with assays late."""
+"""Tests the live engine on a table, in time order and with assays late.
+
+In order: `request`, `columns`, `preparation`, `evaluation` (through `driver`) and `report`.
+"""

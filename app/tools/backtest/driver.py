@@ -16,10 +16,10 @@ class Driver:
 
     def __init__(self, spec: SensorSpec, means: Means, assays: list[Assay]) -> None:
         self.sensor = SoftSensor(spec)
-        self.statuses: dict[int, Status] = {}
+        self.statuses: dict[int, Status] = {}  # the latest of each assay, by its id
         self._means = means
         self._waiting = assays[::-1]
-        self._slack = spec.period * 1e-6
+        self._slack = spec.period * 1e-6  # rounding must not hold an event back for a period
         self._periods_sent = 0
         self._time = -np.inf
 

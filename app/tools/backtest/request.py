@@ -8,6 +8,8 @@ from app.core.errors import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
+    """The options of `gradecast backtest`, with columns as the user spelled them."""
+
     target: str
     delay: float
     time: str | None = None
@@ -53,6 +55,7 @@ def parse_span(text: str, option: str, *, timed: bool) -> float:
 
 
 def span_text(span: float, *, timed: bool) -> str:
+    """Seconds in the largest unit that keeps them whole, or else a number of rows."""
     if not timed:
         return f"{span:g} row" + "s" * (span != 1)
     for unit, seconds in (("d", 86400), ("h", 3600), ("min", 60)):

@@ -15,25 +15,25 @@ from camera.video.capture import Pacer
 from camera.view import View
 from common.arrays import Floats
 
-FRAME_TIME = 0.04
-SIZE = 640, 480
+_FRAME_TIME = 0.04  # 25 frames a second
+_SIZE = 640, 480
 # Within a burst of frames the froth keeps its look, as real froth does for a fraction of a second.
 _LOOK_LASTS = 0.3
 _SETTLING_TIME = 60.0  # the rendered bubbles take seconds to reach a new size
 
 
 class LiveFroth:
-    """A `camera.capture.Source`. The cell's hour 0 is at the Unix time `origin`."""
+    """A camera's `Source`. The cell's hour 0 is at the Unix time `origin`."""
 
     def __init__(self, seed: int, origin: float, seconds_per_hour: float) -> None:
         self._cell, self._origin, self._seconds_per_hour = Cell(seed), origin, seconds_per_hour
-        self._renderer = FrothRenderer(*SIZE, seed=seed)
+        self._renderer = FrothRenderer(*_SIZE, seed=seed)
         self._pacer = Pacer()
         self._time = self._rendered_at = 0.0
         self._froth, self._looked_at = self._cell.at(0).froth(), -math.inf
 
     def grab(self) -> float:
-        self._time += FRAME_TIME
+        self._time += _FRAME_TIME
         self._pacer.wait(self._time)
         return self._time
 
@@ -49,17 +49,17 @@ class LiveFroth:
 
 
 def picture(cell: Cell, hour: float) -> bytes:
-    """As a JPEG."""
-    return cv2.imencode(".jpg", FrothRenderer(*SIZE).render(cell.at(hour).froth()))[1].tobytes()
+    """The cell's froth at that hour, as a JPEG."""
+    return cv2.imencode(".jpg", FrothRenderer(*_SIZE).render(cell.at(hour).froth()))[1].tobytes()
 
 
 def measured_features(cell: Cell, hours: Floats, view: View) -> Iterator[list[float]]:
     """For each time, `features_for(view)` of a rendered pair of frames. NaN is not measured."""
-    state, renderer, analyzer = cell.at(hours), FrothRenderer(*SIZE), FrothAnalyzer(view)
+    state, renderer, analyzer = cell.at(hours), FrothRenderer(*_SIZE), FrothAnalyzer(view)
     for index in range(len(hours)):
         froth = state.froth(index)
         earlier = Frame(renderer.render(froth, _SETTLING_TIME), 0.0)
-        frame = Frame(renderer.render(froth, FRAME_TIME), FRAME_TIME)
+        frame = Frame(renderer.render(froth, _FRAME_TIME), _FRAME_TIME)
         values = analyzer.measure(frame, earlier).values
         numbers = (values[feature.name].value for feature in analyzer.features)
         yield [np.nan if number is None else number for number in numbers]

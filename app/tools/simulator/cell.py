@@ -11,9 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from app.tools.simulator.disturbances import Disturbances
 from app.tools.simulator.froth import Froth
-from app.tools.simulator.noise import Noise
+from app.tools.simulator.noise import Disturbances, Noise
 from common.arrays import Floats
 
 # Name -> unit, usual value and the instrument's relative noise.
@@ -69,7 +68,7 @@ class Cell:
 
     def at(self, hours: ArrayLike) -> CellState:
         now = np.atleast_1d(np.asarray(hours, np.float64))
-        strays = Disturbances(self._noise, now)
+        disturbances = Disturbances(self._noise, now)
         recent = self._conditions(now[:, None] - _AGES)
         c = {name: values @ _AGE_SHARES for name, values in recent.items()}
 
@@ -97,21 +96,21 @@ class Cell:
 
         minerals = np.column_stack([chalcopyrite, pyrite, entrained, locked]) / mass[:, None]
         colour = minerals @ np.array([_CHALCOPYRITE, _PYRITE, (_GANGUE + _CLAY) / 2, _GANGUE])
-        colour *= strays.wander("lamp", 0.025, 90)[:, None]
-        colour *= np.column_stack([strays.wander(f"tint {i}", 0.004, 12) for i in range(3)])
+        colour *= disturbances.wander("lamp", 0.025, 90)[:, None]
+        colour *= np.column_stack([disturbances.wander(f"tint {i}", 0.004, 12) for i in range(3)])
         overflow = c["air_flow"] * np.exp(0.6 * (1 - draining))
         return CellState(
             grade=_COPPER_IN_CHALCOPYRITE * chalcopyrite / mass,
             feed_grade=feed_grade,
             tail_grade=feed_grade * (1 - copper_recovery) / (1 - mass / 100),
             process_values={
-                name: usual * recent[name][:, 0] * strays.instrument(name, error)
+                name: usual * recent[name][:, 0] * disturbances.instrument(name, error)
                 for name, (_, usual, error) in PROCESS_VALUES.items()
             },
-            d32=42 * surface_bubble * strays.wander("size", 0.03, 3),
-            speed=70 * overflow * strays.wander("speed", 0.04, 2),
-            burst_rate=0.25 * bursting * strays.wander("bursts", 0.08, 2),
-            loading=np.minimum(loading * strays.wander("loading", 0.02, 4), 1),
+            d32=42 * surface_bubble * disturbances.wander("size", 0.03, 3),
+            speed=70 * overflow * disturbances.wander("speed", 0.04, 2),
+            burst_rate=0.25 * bursting * disturbances.wander("bursts", 0.08, 2),
+            loading=np.minimum(loading * disturbances.wander("loading", 0.02, 4), 1),
             colour=colour,
         )
 
@@ -120,26 +119,25 @@ class Cell:
         now = np.atleast_1d(np.asarray(hours, np.float64))
         state = self.at(now)
         truths = {"grade": state.grade, "feed": state.feed_grade, "tail": state.tail_grade}
-        strays = Disturbances(self._noise, now)
+        disturbances = Disturbances(self._noise, now)
         return {
-            name: np.round(truth * strays.lab(name, _LAB_ERROR), 2 if name == "grade" else 3)
+            name: np.round(truth * disturbances.lab(name, _LAB_ERROR), 2 if name == "grade" else 3)
             for name, truth in truths.items()
         }
 
     def _conditions(self, hours: Floats) -> dict[str, Floats]:
         """Each as a multiple of its usual value."""
-
-        strays = Disturbances(self._noise, hours)
+        disturbances = Disturbances(self._noise, hours)
 
         def controlled(name: str, moves: float, every: float) -> Floats:
-            return strays.setting(name, moves, every) * strays.wander(name, 0.02, 1.5)
+            return disturbances.setting(name, moves, every) * disturbances.wander(name, 0.02, 1.5)
 
         return {
-            "feed_grade": strays.ore("feed_grade", 0.08, 0.08, 6),
-            "pyrite": strays.ore("pyrite", 0.15, 0.15, 5),
-            "clay": strays.ore("clay", 0.15, 0.15, 4),
-            "liberation": strays.ore("liberation", 0.03, 0.02, 8),
-            "frother": strays.wander("frother", 0.08, 7),
+            "feed_grade": disturbances.ore("feed_grade", 0.08, 0.08, 6),
+            "pyrite": disturbances.ore("pyrite", 0.15, 0.15, 5),
+            "clay": disturbances.ore("clay", 0.15, 0.15, 4),
+            "liberation": disturbances.ore("liberation", 0.03, 0.02, 8),
+            "frother": disturbances.wander("frother", 0.08, 7),
             "feed_rate": controlled("feed_rate", 0.05, 10),
             "air_flow": controlled("air_flow", 0.07, 5),
             "froth_depth": controlled("froth_depth", 0.1, 6),

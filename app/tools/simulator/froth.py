@@ -1,4 +1,8 @@
-"""Renders moving froth whose bubble sizes, speed, bursts and colour are known."""
+"""Renders moving froth whose bubble sizes, speed, bursts and colour are known.
+
+The bubbles are the cells of a power diagram that repeats in both directions. It shares no code
+with the renderers that train and check the bubble network, so that each tests the others.
+"""
 
 import math
 from dataclasses import dataclass
@@ -8,19 +12,23 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from app.tools.simulator.foam import Foam, grow_foam
 from camera.frames import Image
 
 Picture = NDArray[np.uint8]
+_Field = NDArray[np.float32]
 
-_LAMPS = {1: ((-0.2, -0.25),), 2: ((-0.38, -0.15), (0.3, -0.25))}
-_TOP_LEVEL = 160
-_GRAIN_MARGIN = 64
+_SIZE_SPREAD = 0.22  # of the log of a bubble's size
+_CENTRE_SPREAD = 0.24  # about its place on the grid, in pitches
+# Measured: the Sauter mean diameter of the cells, over the pitch of the grid they start on.
+_D32_PER_PITCH = 1.18
+_LAMPS = {1: ((-0.2, -0.25),), 2: ((-0.38, -0.15), (0.3, -0.25))}  # glints, in radii
+_TOP_LEVEL = 160  # the grey of a loaded top, which leaves room for glints
+_GRAIN_MARGIN = 64  # px: each frame takes its noise from another place in one larger picture
 # The sheet is zoomed to follow d32, and grown anew only past this factor.
 _LARGEST_ZOOM = 1.35
 # Zooming no faster than this share a second does not look like motion or bursts.
 _ZOOM_RATE = 0.05
-_LOADING_STEP = 0.01
+_LOADING_STEP = 0.01  # a smaller change is not worth painting the sheet again
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,7 +68,7 @@ class FrothRenderer:
         """The BGR frame `seconds` after the last one. `froth` may differ at every call."""
         sheet = self._sheet
         if sheet is None or abs(math.log(froth.d32 / sheet.d32)) > math.log(_LARGEST_ZOOM):
-            foam = grow_foam((self.width + 64, self.height + 64), froth.d32, self._seed)
+            foam = _grow_foam((self.width + 64, self.height + 64), froth.d32, self._seed)
             sheet = self._sheet = _Sheet(foam, froth)
             self._zoom = 1.0
         most = math.exp(_ZOOM_RATE * seconds)
@@ -74,7 +82,7 @@ class FrothRenderer:
 
         left, top = self._random.integers(_GRAIN_MARGIN, size=2)
         grain = self._grain[top : top + self.height, left : left + self.width]
-        seen = self._look(sheet.levels, cv2.INTER_LINEAR)
+        seen = self._in_view(sheet.levels, cv2.INTER_LINEAR)
         grey = cv2.addWeighted(seen, 1, grain, froth.noise, 0, dtype=cv2.CV_8U)
         return np.asarray(cv2.applyColorMap(grey, _palette(froth.colour)), np.uint8)
 
@@ -83,12 +91,12 @@ class FrothRenderer:
         if self._sheet is None:
             return np.empty(0)
         cells = self._sheet.foam.cells
-        seen = self._look(cells.astype(np.float32), cv2.INTER_NEAREST).astype(int)
+        seen = self._in_view(cells.astype(np.float32), cv2.INTER_NEAREST).astype(int)
         cut = np.concatenate([seen[0], seen[-1], seen[:, 0], seen[:, -1]])
         areas = np.bincount(cells.ravel())[np.setdiff1d(seen, cut)]
         return np.asarray(np.sqrt(4 / np.pi * areas) * self._zoom)
 
-    def _look(self, sheet: Image, interpolation: int) -> Image:
+    def _in_view(self, sheet: Image, interpolation: int) -> Image:
         size = self.width, self.height
         corner = self._centre - np.divide(size, 2 * self._zoom)
         source = np.column_stack([np.eye(2) / self._zoom, corner])
@@ -104,10 +112,75 @@ class FrothRenderer:
         return np.asarray(cv2.warpAffine(np.asarray(window), source, size, flags=flags))
 
 
+@dataclass(frozen=True, slots=True)
+class _Foam:
+    """Per pixel: its bubble, and its offset from that bubble's middle and its rise from the rim.
+
+    Offsets are in radii, and the rise goes from 0 at the rim to 1 at the top.
+    """
+
+    cells: NDArray[np.int32]
+    across: _Field
+    down: _Field
+    rise: _Field
+    count: int
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.cells.shape[1], self.cells.shape[0]
+
+
+def _grow_foam(least_size: tuple[int, int], d32: float, seed: int) -> _Foam:
+    """A sheet at least this wide and high, whose bubbles have this Sauter mean diameter."""
+    pitch = d32 / _D32_PER_PITCH
+    columns, rows = (max(4, int(np.ceil(side / pitch))) for side in least_size)
+    width, height = round(columns * pitch), round(rows * pitch)
+    random = np.random.default_rng(seed)
+    centres = (
+        random.normal(0.5, _CENTRE_SPREAD, (2, rows, columns)).clip(-0.05, 1.05).astype(np.float32)
+    )
+    weights = np.square(0.5 * random.lognormal(0, _SIZE_SPREAD, (rows, columns))).clip(0, 0.55)
+
+    # In units of the pitch, each pixel lies in one grid square and competes among the nine around.
+    x = (np.arange(width, dtype=np.float32) + 0.5) * (columns / width)
+    y = (np.arange(height, dtype=np.float32) + 0.5) * (rows / height)
+    column, row = x.astype(int), y.astype(int)
+    ids = np.arange(rows * columns, dtype=np.float32).reshape(rows, columns)
+    sites = np.stack([*centres, weights.astype(np.float32), ids])
+    best = np.full((height, width), np.inf, np.float32)
+    chosen = np.empty((3, height, width), np.float32)
+    for down, across in np.ndindex(3, 3):
+        near = sites[:, (row + down - 1) % rows].take((column + across - 1) % columns, axis=2)
+        near[0] = x % 1 - (across - 1) - near[0]
+        near[1] = y[:, None] % 1 - (down - 1) - near[1]
+        power = near[0] ** 2 + near[1] ** 2 - near[2]
+        np.copyto(chosen, near[[0, 1, 3]], where=power < best)
+        np.minimum(best, power, out=best)
+
+    cells = chosen[2].astype(np.int32)
+    areas = np.maximum(np.bincount(cells.ravel(), minlength=ids.size), 1)
+    radii = (np.sqrt(areas / np.pi) / pitch).astype(np.float32)[cells]
+    middles = [np.bincount(cells.ravel(), axis.ravel(), ids.size) / areas for axis in chosen[:2]]
+    u, v = (
+        (axis - middle.astype(np.float32)[cells]) / radii
+        for axis, middle in zip(chosen, middles, strict=False)
+    )
+    return _Foam(cells, u, v, _rise(cells, int(pitch)), ids.size)
+
+
+def _rise(cells: NDArray[np.int32], margin: int) -> _Field:
+    is_inside = (cells == np.roll(cells, 1, 0)) & (cells == np.roll(cells, 1, 1))
+    wrapped = np.pad(is_inside.view(np.uint8), margin, "wrap")
+    depth = cv2.distanceTransform(wrapped, cv2.DIST_L2, 5)[margin:-margin, margin:-margin]
+    deepest = np.ones(cells.max() + 1, np.float32)
+    np.maximum.at(deepest, cells.ravel(), depth.ravel())
+    return np.asarray(depth / deepest[cells], np.float32)
+
+
 class _Sheet:
     """The foam's grey levels. Each bubble has two looks, and a burst swaps one for the other."""
 
-    def __init__(self, foam: Foam, froth: Froth) -> None:
+    def __init__(self, foam: _Foam, froth: Froth) -> None:
         self.foam, self.d32 = foam, froth.d32
         flat = foam.cells.ravel()
         ends = np.cumsum(np.bincount(flat, minlength=foam.count))
@@ -131,7 +204,7 @@ class _Sheet:
         self.levels = np.where(self._has_burst[self.foam.cells], self._looks[1], self._looks[0])
 
 
-def _shade(foam: Foam, froth: Froth, side: int) -> Picture:
+def _shade(foam: _Foam, froth: Froth, side: int) -> Picture:
     u, v = side * foam.across, side * foam.down
     dome = np.sqrt(foam.rise * (2 - foam.rise))
     shade = 0.3 + dome * (0.7 - 0.25 * v)
@@ -148,5 +221,5 @@ def _shade(foam: Foam, froth: Froth, side: int) -> Picture:
 def _palette(colour: tuple[float, float, float]) -> Picture:
     """A loaded top has the froth's own colour; above that level the lamp's white takes over."""
     levels = 0, _TOP_LEVEL, 255
-    channels = [np.interp(np.arange(256), levels, (0, part, 255)) for part in colour[::-1]]
+    channels = [np.interp(np.arange(256), levels, (0, own, 255)) for own in colour[::-1]]
     return np.stack(channels, axis=1).round().astype(np.uint8).reshape(256, 1, 3)

@@ -30,10 +30,10 @@ class Noise:
             total += (before + share * (after - before)) * 0.5**octave
         return total
 
-    def steps(self, name: str, times: Floats, every: float, *, clock: str = "") -> Floats:
-        """Jumps once in each span of `every`. Signals on one `clock` jump together."""
+    def steps(self, name: str, times: Floats, every: float, *, group: str = "") -> Floats:
+        """Jumps once in each span of `every`. Signals of one `group` jump together."""
         span = np.floor(times / every)
-        jumped = times / every - span >= self._uniform(f"{clock or name} moment", span)
+        jumped = times / every - span >= self._uniform(f"{group or name} moment", span)
         return self._even(name, span + jumped)
 
     def _even(self, name: str, counts: Floats) -> Floats:
@@ -46,3 +46,34 @@ class Noise:
         for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
             bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
         return np.asarray(((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) / 2.0**53)
+
+
+@dataclass(frozen=True)
+class Disturbances:
+    """How a plant strays at some times, as multiples of its usual values.
+
+    Spreads are relative standard deviations. Times and scales are hours.
+    """
+
+    noise: Noise
+    hours: Floats
+
+    def wander(self, name: str, spread: float, scale: float) -> Floats:
+        return np.exp(spread * self.noise.drift(name, self.hours, scale))
+
+    def ore(self, name: str, between: float, within: float, scale: float) -> Floats:
+        """Every property of the ore jumps together, about every 40 hours."""
+        jumps = np.exp(between * self.noise.steps(name, self.hours, 40, group="ore"))
+        return jumps * self.wander(name, within, scale)
+
+    def setting(self, name: str, moves: float, every: float) -> Floats:
+        """A set point that an operator changes about `every` so many hours."""
+        return np.exp(moves * self.noise.steps(f"{name} setting", self.hours, every))
+
+    def instrument(self, name: str, scatter: float, drift: float = 0.0) -> Floats:
+        """A new error each second, and a calibration that wanders over about 100 hours."""
+        noise = 1 + scatter * self.noise.white(f"{name} reading", self.hours * 3600)
+        return noise * self.wander(f"{name} calibration", drift, 100)
+
+    def lab(self, name: str, scatter: float) -> Floats:
+        return 1 + scatter * self.noise.white(f"lab {name}", np.round(self.hours * 60))

@@ -58,12 +58,7 @@ def rocks(random: np.random.Generator, count: int, gangue: Floats | None = None)
     )
 
 
-def scan(
-    random: np.random.Generator,
-    ore: Rocks,
-    wavelengths: Floats = WAVELENGTHS,
-    noise: float = 0.001,
-) -> Floats:
+def scan(random: np.random.Generator, ore: Rocks, wavelengths: Floats = WAVELENGTHS) -> Floats:
     """(rocks, wavelengths) of reflectance from 0 to 1. Each call scans the rocks anew."""
 
     def absorption(bands: Bands) -> Floats:
@@ -76,6 +71,6 @@ def scan(
     absorbed += np.outer(ore.stain, absorption(_IRON_STAIN))
     place = (wavelengths - 1425) / 1075
     lighting = random.normal(1, 0.05, (count, 1)) + random.normal(0, 0.02, (count, 1)) * place
-    hiss = noise * (1 + 3 * place**8)  # detectors are weakest at the ends of their range
+    noise = 0.001 * (1 + 3 * place**8)  # detectors are weakest at the ends of their range
     reflectance = lighting * np.exp(-ore.grain[:, None] * absorbed)
-    return np.asarray(reflectance + hiss * random.normal(size=reflectance.shape))
+    return np.asarray(reflectance + noise * random.normal(size=reflectance.shape))

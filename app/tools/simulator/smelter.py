@@ -8,8 +8,7 @@ the drift of the feed scale move the grade but reach no instrument.
 
 import numpy as np
 
-from app.tools.simulator.disturbances import Disturbances
-from app.tools.simulator.noise import Noise
+from app.tools.simulator.noise import Disturbances, Noise
 from common.arrays import Floats
 
 # Percent Cu, Fe, S and reactive O, of the streams that are not assayed.
@@ -19,6 +18,7 @@ _RETURNS = {
 }
 _KMOL_PER_PERCENT_TONNE = 10 / np.array([63.55, 55.85, 32.06, 32.0])
 _BLAST, _FLUX = 205.0, 0.085  # Nm3 of O2 and tonnes, for each tonne of concentrate
+# The settler mixes what was made over the last four hours.
 _AGES = np.linspace(0.0, 4.0, 17)
 _AGE_SHARES = np.exp(-_AGES / 0.9) / np.exp(-_AGES / 0.9).sum()
 
@@ -28,27 +28,30 @@ class Smelter:
         self._noise = Noise(seed)
 
     def readings(self, hours: Floats) -> dict[str, Floats]:
-        strays = Disturbances(self._noise, hours)
+        disturbances = Disturbances(self._noise, hours)
         return {
-            name: flow * strays.instrument(name, 0.006, 0.004)
-            for name, flow in _flows(strays).items()
+            name: flow * disturbances.instrument(name, 0.006, 0.004)
+            for name, flow in _flows(disturbances).items()
         }
 
     def assays(self, hours: Floats) -> dict[str, Floats]:
         """What the lab reports for samples cut at these times."""
-        strays = Disturbances(self._noise, hours)
-        truths = {**_concentrate(strays), "matte_grade": self.grade(hours)}
-        return {name: (truth * strays.lab(name, 0.004)).round(2) for name, truth in truths.items()}
+        disturbances = Disturbances(self._noise, hours)
+        truths = {**_concentrate(disturbances), "matte_grade": self.grade(hours)}
+        return {
+            name: (truth * disturbances.lab(name, 0.004)).round(2) for name, truth in truths.items()
+        }
 
     def grade(self, hours: Floats) -> Floats:
+        """The true percent of copper in the matte."""
         copper, matte = _made(Disturbances(self._noise, hours[:, None] - _AGES))
         return np.asarray(100 * (copper @ _AGE_SHARES) / (matte @ _AGE_SHARES))
 
 
-def _concentrate(strays: Disturbances) -> dict[str, Floats]:
-    chalcopyrite = 0.70 * strays.ore("chalcopyrite", 0.015, 0.012, 14)
-    bornite = 0.05 * strays.ore("bornite", 0.12, 0.08, 18)
-    pyrite = 0.13 * strays.ore("pyrite", 0.06, 0.05, 12)
+def _concentrate(disturbances: Disturbances) -> dict[str, Floats]:
+    chalcopyrite = 0.70 * disturbances.ore("chalcopyrite", 0.015, 0.012, 14)
+    bornite = 0.05 * disturbances.ore("bornite", 0.12, 0.08, 18)
+    pyrite = 0.13 * disturbances.ore("pyrite", 0.06, 0.05, 12)
     return {
         "concentrate_cu": 34.6 * chalcopyrite + 63.3 * bornite,
         "concentrate_fe": 30.4 * chalcopyrite + 11.1 * bornite + 46.5 * pyrite,
@@ -56,27 +59,32 @@ def _concentrate(strays: Disturbances) -> dict[str, Floats]:
     }
 
 
-def _flows(strays: Disturbances) -> dict[str, Floats]:
+def _flows(disturbances: Disturbances) -> dict[str, Floats]:
     """Operators set the blast and flux in proportion to the concentrate."""
-    rate = 150 * strays.setting("rate", 0.06, 14) * strays.wander("rate", 0.01, 2)
-    blast = _BLAST * rate * strays.setting("blast", 0.022, 4) * strays.wander("blast", 0.012, 2)
-    enrichment = 0.66 * strays.setting("enrichment", 0.05, 9)
+    rate = 150 * disturbances.setting("rate", 0.06, 14) * disturbances.wander("rate", 0.01, 2)
+    blast = (
+        _BLAST
+        * rate
+        * disturbances.setting("blast", 0.022, 4)
+        * disturbances.wander("blast", 0.012, 2)
+    )
+    enrichment = 0.66 * disturbances.setting("enrichment", 0.05, 9)
     oxygen = blast * (1 - 0.2095 / enrichment) / (0.95 - 0.2095)
     return {
         "concentrate_rate": rate,
-        "slag_concentrate_rate": 8 * strays.setting("slag concentrate", 0.25, 8),
-        "dust_rate": 10 * strays.setting("dust", 0.15, 6),
-        "flux_rate": _FLUX * rate * strays.setting("flux", 0.08, 10),
+        "slag_concentrate_rate": 8 * disturbances.setting("slag concentrate", 0.25, 8),
+        "dust_rate": 10 * disturbances.setting("dust", 0.15, 6),
+        "flux_rate": _FLUX * rate * disturbances.setting("flux", 0.08, 10),
         "air": blast / enrichment - oxygen,
         "oxygen": oxygen,
     }
 
 
-def _made(strays: Disturbances) -> tuple[Floats, Floats]:
+def _made(disturbances: Disturbances) -> tuple[Floats, Floats]:
     """The kg/h of copper that reach the matte, and of the matte itself."""
-    flows = _flows(strays)
+    flows = _flows(disturbances)
     rate = flows["concentrate_rate"]
-    contents = np.stack([*_concentrate(strays).values(), np.zeros_like(rate)], axis=-1)
+    contents = np.stack([*_concentrate(disturbances).values(), np.zeros_like(rate)], axis=-1)
     fed = rate[..., None] * contents
     for name, content in _RETURNS.items():
         fed = fed + flows[name][..., None] * np.array(content)
@@ -85,11 +93,11 @@ def _made(strays: Disturbances) -> tuple[Floats, Floats]:
     blown = 0.2095 * flows["air"] + 0.95 * flows["oxygen"]
     enrichment = blown / (flows["air"] + flows["oxygen"])
     burning = 3.3 * (enrichment / 0.66) ** 0.8 * (150 / rate) ** 0.7
-    reacted = 1 - np.exp(-burning / strays.ore("particle size", 0.04, 0.04, 10))
-    leak = 500 * strays.wander("leak", 0.2, 30)
+    reacted = 1 - np.exp(-burning / disturbances.ore("particle size", 0.04, 0.04, 10))
+    leak = 500 * disturbances.wander("leak", 0.2, 30)
     oxygen = (reacted * blown + leak) / 22.414 + bound_oxygen
 
-    # Each kmol of iron that burns frees its sulphur, and part of it goes on to magnetite.
+    # Each kmol of iron that burns frees its sulphur, and some of it goes on to magnetite.
     sulphur_per_metal = 0.95
     to_sulphur = sulphur - sulphur_per_metal * (copper / 2 + iron)
     magnetite = 0.2 * (_FLUX * rate / flows["flux_rate"]) ** 0.6 * (blown / (_BLAST * rate)) ** 3

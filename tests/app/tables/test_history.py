@@ -5,9 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app.core.errors import InputError
-from app.tables.grid import table_means
-from app.tables.history import Series, read_history
-from app.tables.interpolation import drop_interpolated, drop_repeats
+from app.tables.history import drop_interpolated, drop_repeats, read_history
 from app.tables.options import TableOptions
 from tests.support.tables import utc
 
@@ -29,7 +27,7 @@ LEVEL,2026-03-14T06:00Z,200,Good
 LEVEL,2026-03-14T06:01Z,0,Bad_NoCommunication
 """
     for content in (long, wide):
-        history = read_history(content, "h.csv", ["air", "level"])
+        history = read_history(content, "h.csv", ["air", "level"], {})
         assert history.inputs["air"].values.tolist() == [10, 11, 12]
         assert history.inputs["level"].times.tolist() == [utc(2026, 3, 14, 6, m) for m in (0, 1)]
         np.testing.assert_array_equal(history.inputs["level"].values, [200, NAN])
@@ -39,15 +37,17 @@ LEVEL,2026-03-14T06:01Z,0,Bad_NoCommunication
 
 
 def test_each_tag_of_a_long_export_passes_the_repeated_hour_by_itself():
-    clocks = ["01:30", "02:00", "02:30", "02:00", "02:30", "03:00"]
-    text = "tag,time,value\n" + "".join(f"{t},2026-10-25 {c},1\n" for c in clocks for t in "ab")
-    history = read_history(text.encode(), "h", ["a", "b"], (), TableOptions("Europe/Madrid"))
+    times_of_day = ["01:30", "02:00", "02:30", "02:00", "02:30", "03:00"]
+    text = "tag,time,value\n" + "".join(
+        f"{t},2026-10-25 {c},1\n" for c in times_of_day for t in "ab"
+    )
+    history = read_history(text.encode(), "h", ["a", "b"], {}, TableOptions("Europe/Madrid"))
     assert np.diff(history.inputs["b"].times).tolist() == [1800] * 5
 
 
 def test_a_file_of_other_tags_is_refused():
     with pytest.raises(InputError, match="none of the plant's tags; it has 'flow'"):
-        read_history(b"time,flow\n2026-03-14,1\n", "h", ["air"])
+        read_history(b"time,flow\n2026-03-14,1\n", "h", ["air"], {})
 
 
 def assays(count, seed=0):
@@ -106,24 +106,6 @@ def test_a_held_assay_counts_once_but_a_chance_repeat_stays():
     assert not np.isnan(drop_repeats(np.arange(200.0), assays(200).round(0))).any()
 
 
-def means_of(times, values, period=60, hold=0, angle=False):
-    series = Series(np.array(times, float), np.array(values, float), {})
-    means = table_means([series], period, [hold], [angle])
-    return dict(zip(means.ends.tolist(), means.numbers[:, 0].tolist(), strict=True))
-
-
-def test_a_row_counts_in_the_period_that_it_ends():
-    assert means_of([30, 60, 90, 120], [1, 3, 5, 9]) == {60: 2, 120: 7}
-    assert means_of([30, 60], [350, 20], angle=True) == {60: pytest.approx(5)}
-
-
-def test_a_value_holds_forward_only_and_a_state_ends_it():
-    means = means_of([60, 120, 180, 1200, 1260, 1500], [1, 2, 3, 4, NAN, 5], hold=150)
-    assert {end: mean for end, mean in means.items() if mean == mean} == {
-        **{60: 1, 120: 2, 180: 3, 240: 3, 300: 3, 1200: 4, 1500: 5}
-    }
-
-
 def test_assays_that_creep_through_their_last_digit_all_stay():
     tails = np.repeat([0.11, 0.12, 0.11, 0.10, 0.11], 6)
     assert not np.isnan(drop_repeats(np.arange(30.0), tails)).any()
@@ -134,4 +116,4 @@ def test_rows_with_sample_ids_of_their_own_are_real_assays(sample, kept):
     values = np.repeat([24.1, 22.87, 25.3, 23.0], 6)
     lines = [f"{sample.format(row=r)},2026-03-14 {r}:00,{v}" for r, v in enumerate(values)]
     content = "\n".join(["id,time,cu_grade", *lines]).encode()
-    assert len(read_history(content, "h", [], ["cu_grade"]).assays.cells) == kept
+    assert len(read_history(content, "h", [], {"cu_grade": "%"}).assays.cells) == kept

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from app.tables.reader import read_table
+from app.tools.backtest.preparation import prepare
 from app.tools.backtest.request import Request
-from app.tools.backtest.scenario import scenario_of
 
 
 @pytest.fixture
@@ -24,10 +24,10 @@ def plant():
 
 
 @pytest.fixture
-def scenario():
+def prepared():
     def build(frame, **asked):
         request = Request(**{"target": "grade", "time": "time", "delay": 7200, **asked})
         table = read_table(frame.to_csv(index=False).encode(), "plant.csv", expect=["grade"])
-        return scenario_of(table, request)
+        return prepare(table, request)
 
     return build
