@@ -1,23 +1,26 @@
-"""Ridge regression that chooses its own penalty on the rows it is given, oldest first."""
+"""Ridge regression that chooses its own penalty, and can allow for drift. Rows are oldest first."""
 
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.signal import lfilter
 
-from common.arrays import Floats
-from models.whitening import Whitener
+from common.arrays import Floats, Indices
 
 PENALTIES = 10.0 ** np.arange(-5, 3.1, 0.5)  # for each row, on columns of unit size
-FOLDS = 4
-HALF_LIFE = 1000.0  # rows
+FOLDS = 4  # more would validate better, at one eigendecomposition each
+HALF_LIFE = 1000.0  # rows: longer is steadier, and shorter follows a change in the plant
+_MEMORY = 0.8  # of the whitener's moving average, from one row to the next
 
 
 def recency(rows: int, half_life: float = HALF_LIFE) -> Floats:
+    """Weights that halve every `half_life` rows back from the newest."""
     return np.asarray(0.5 ** (np.arange(rows - 1, -1, -1) / half_life))
 
 
-def fold_of(rows: int) -> NDArray[np.int64]:
+def fold_of(rows: int) -> Indices:
     return np.arange(rows) * FOLDS // rows
 
 
@@ -52,8 +55,54 @@ def ridge_by_fold(X: Floats, y: Floats) -> Floats:
         [y[fold, None] - X[fold] @ fitted for fold, fitted in zip(folds, paths, strict=True)]
     )
     loss = (errors**2).sum(axis=0) + 1e-300
-    belief = (loss.min() / loss) ** (min(rows, 200) / 2)
-    return np.asarray(np.array([*paths, path(gram, moment)]) @ belief / belief.sum()).T
+    # Each penalty's likelihood. The cap on the rows keeps near ties averaged.
+    odds = (loss.min() / loss) ** (min(rows, 200) / 2)
+    return np.asarray(np.array([*paths, path(gram, moment)]) @ odds / odds.sum()).T
+
+
+@dataclass(frozen=True)
+class Whitener:
+    """Subtracts from a series what its last two values and its moving average predict.
+
+    That takes the drift out of a regression, so that slow coincidences do not pass for causes.
+    """
+
+    numerator: Floats
+
+    @classmethod
+    def of(cls, series: Floats) -> Self:
+        """The filter that leaves the least of this series."""
+        lag, average = np.array([0.0, 1.0]), np.array([1.0, -_MEMORY])
+        terms = np.zeros((3, 4))
+        terms[0, :3] = np.convolve(lag, average)
+        terms[1, 1:] = terms[0, :3]
+        terms[2, 1] = 1 - _MEMORY
+        start = series - series[0]
+        past = np.column_stack([lfilter(term, average, start) for term in terms])
+        past -= past.mean(axis=0)
+        gram = past.T @ past
+        ridge = (np.trace(gram) * 1e-3 / len(series) + 1e-300) * np.eye(3)
+        shares = np.linalg.solve(gram + ridge, past.T @ start)
+        return cls(np.pad(average, (0, 2)) - shares @ terms)
+
+    def huber_factors(self, drift: Floats) -> Floats:
+        """Factors for whitened rows that keep a few wild ones from deciding a fit (Huber)."""
+        sizes = np.abs(self(drift))
+        usual = 2.5 * float(np.mean(sizes)) + 1e-300
+        return np.asarray(np.sqrt(usual / np.maximum(sizes, usual)))
+
+    def __call__(self, values: Floats) -> Floats:
+        """Filter down axis 0, and centre."""
+        start = values - values[0]
+        white = self.numerator[0] * start
+        for lag in range(1, len(self.numerator)):
+            white[lag:] += self.numerator[lag] * start[:-lag]
+        if white[0].size < 200:
+            white = lfilter([1.0], [1.0, -_MEMORY], white, axis=0)
+        else:  # lfilter strides down each column in turn, which is slow on wide arrays
+            for row in range(1, len(white)):
+                white[row] += _MEMORY * white[row - 1]
+        return np.asarray(white - white.mean(axis=0))
 
 
 def drifting_ridge(
@@ -67,7 +116,7 @@ def drifting_ridge(
         drift = y - X @ drifting_ridge(X, y, half_life, y)[:, -1]
     whiten, root = Whitener.of(drift), np.sqrt(recency(len(y), half_life))
     if drift is not y:
-        root *= whiten.trust(drift)
+        root *= whiten.huber_factors(drift)
     white = whiten(X) * root[:, None]
     size = np.sqrt(np.mean(white**2)) or 1.0
     return np.asarray(ridge_by_fold(white / size, whiten(y) * root) / size)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from common.quality import Quality
 from models.metrics import Accuracy
 
-BAD, UNCERTAIN, GOOD = 0, 1, 2
+BAD, UNCERTAIN, GOOD = Quality.BAD, Quality.UNCERTAIN, Quality.GOOD
 
 Status = Literal["used", "held", "rejected", "unpaired", "limit", "excluded", "stopped"]
 
@@ -26,7 +27,7 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
-    quality: int
+    quality: Quality
     reason: str = ""
     # The number and its 90% interval whatever the quality, for backtests. Never publish it.
     guess: Interval | None = None
@@ -40,15 +41,15 @@ class Estimate:
 
     @property
     def value(self) -> float | None:
-        return self.guess.value if self.guess and self.quality != BAD else None
+        return self.guess.value if self.guess and self.quality != Quality.BAD else None
 
     @property
     def lower(self) -> float | None:
-        return self.guess.lower if self.guess and self.quality != BAD else None
+        return self.guess.lower if self.guess and self.quality != Quality.BAD else None
 
     @property
     def upper(self) -> float | None:
-        return self.guess.upper if self.guess and self.quality != BAD else None
+        return self.guess.upper if self.guess and self.quality != Quality.BAD else None
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The names of members, weightings and presets. Importing this loads no numerical library."""
+"""A sensor's settings, and the members and presets. Importing this loads no numerical library."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -10,23 +10,24 @@ HOLD = "last-assay"
 
 # A member's name -> "module:function" of its factory, which takes the SensorSpec and returns a
 # models.members.base.Member. Holding the last assay needs none: every sensor falls back on it.
+# They are strings so that a plant file can be checked without loading scikit-learn.
 MEMBERS: dict[str, str] = {
     HOLD: "",
-    "mechanism": "models.members.catalogue:mechanism",
-    "bspls": "models.members.catalogue:bspls",
-    "history": "models.members.catalogue:history",
-    "cycles": "models.members.catalogue:cycles",
-    "levels": "models.members.catalogue:levels",
-    "response": "models.members.catalogue:response",
-    "regression": "models.members.catalogue:regression",
-    "scheduled": "models.members.catalogue:scheduled",
-    "changes": "models.members.catalogue:changes",
-    "dynamic": "models.members.catalogue:dynamic",
-    "kernel": "models.members.catalogue:kernel",
-    "trees": "models.members.catalogue:trees",
-    "patterns": "models.members.catalogue:patterns",
-    "kpca-feed": "models.members.catalogue:kpca_feed",
-    "kpca-froth": "models.members.catalogue:kpca_froth",
+    "mechanism": "models.members.mechanism:member",
+    "bspls": "models.members.bspls:member",
+    "history": "models.members.ridge:history",
+    "cycles": "models.members.ridge:cycles",
+    "levels": "models.members.ridge:levels",
+    "response": "models.members.ridge:response",
+    "regression": "models.members.ridge:regression",
+    "scheduled": "models.members.ridge:scheduled",
+    "changes": "models.members.ridge:changes",
+    "dynamic": "models.members.ridge:dynamic",
+    "kernel": "models.members.nonlinear:kernel",
+    "trees": "models.members.nonlinear:trees",
+    "patterns": "models.members.ridge:patterns",
+    "kpca-feed": "models.members.kpca_wrelm:feed",
+    "kpca-froth": "models.members.kpca_wrelm:froth",
     "fuzzy": "models.members.fuzzy:member",
     "ga-ann": "models.members.ga_ann:member",
     "equilibrium": "models.members.equilibrium:member",
@@ -41,9 +42,15 @@ class Preset:
 
     members: tuple[str, ...]
     weights: str = "corrected-entropy"
+    # The defaults are the flotation paper's.
     window: int = 150  # assays that a fit learns from
     slide: int = 25  # assays between refits, once there are many
     refit_error: float | None = None  # a relative error that brings the next refit forward
+
+    @property
+    def names(self) -> list[str]:
+        """The order of the members in every array: the last assay first, even if it is not one."""
+        return list(dict.fromkeys([HOLD, *self.members]))
 
 
 _ON_ASSAYS = (HOLD, "history", "cycles", "patterns")
@@ -180,6 +187,10 @@ class SensorSpec:
         """Every tag whose assays this sensor must be sent."""
         sources = self.derived.sources if self.derived else ()
         return frozenset((self.tag, *self.lab_inputs, *sources))
+
+    def clamped(self, value: float) -> float:
+        low, high = self.range or (-math.inf, math.inf)
+        return min(max(value, low), high)
 
 
 def _require_known(kind: str, name: str, known: tuple[str, ...]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from common.arrays import Floats
-from models.features import Features
+from models.inputs.features import Features
 
 if TYPE_CHECKING:
 
@@ -46,3 +46,5 @@ class Member:
     always_cautions: bool = False  # otherwise only while it carries much of the weight
     # Given the same: further figures of its model, to publish beside the estimate.
     readouts: Callable[[Any, Floats], dict[str, float]] | None = None
+    # Given the fitted estimator: its constants by name, for the sensor's summary.
+    parameters: Callable[[Any], dict[str, float]] | None = None

@@ -6,11 +6,13 @@ import numpy as np
 from sklearn.cross_decomposition import PLSRegression
 
 from common.arrays import Floats
-from models.members.base import Regressor
-from models.selection import correlations
+from models.inputs.features import Features
+from models.inputs.selection import correlations
+from models.members.base import Member, Regressor
+from models.spec import SensorSpec
 
-INPUT_COUNTS = (2, 5, 12)
-MOST_COMPONENTS = 6
+INPUT_COUNTS = (2, 5, 12)  # to choose from; the paper keeps 12
+MOST_COMPONENTS = 6  # the paper gives no number, and each one more slows the choice
 
 
 def spline_basis(unit: Floats, intervals: int) -> Floats:
@@ -79,3 +81,11 @@ class BSplinePLS(Regressor):
 
     def predict(self, X: Floats) -> Floats:
         return np.asarray(self._basis(X) @ self.coef_ + self.intercept_)
+
+
+def _view(features: Features) -> Floats:
+    return features.denoised
+
+
+def member(spec: SensorSpec) -> Member:
+    return Member(BSplinePLS(), _view, window=150)

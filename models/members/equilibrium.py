@@ -9,15 +9,15 @@ from typing import Self
 import numpy as np
 
 from common.arrays import Floats
-from models.features import Features
+from models.inputs.features import Features
 from models.members.base import Impossible, Member, Regressor, Unavailable
 from models.physics.chemistry import FITTED_CELSIUS
 from models.physics.equilibrium import Melt, NoTwoLiquids, efficiency_for, solve
 from models.physics.furnace import Charge, Furnace
 from models.spec import SensorSpec
 
-CALIBRATION_ASSAYS = 40
-CREDIBLE_EFFICIENCY = (0.5, 1.5)
+CALIBRATION_ASSAYS = 40  # more steadies the efficiency, and fewer follows its drift
+CREDIBLE_EFFICIENCY = (0.5, 1.5)  # beyond it, a wrong unit is likelier than a poor furnace
 LEAST_IRON_TO_SILICA = 0.6
 
 # An estimate asks for the grade, the caution and the readouts of one charge.

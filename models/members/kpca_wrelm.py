@@ -1,14 +1,17 @@
 """Kernel PCA followed by a regularised extreme learning machine with wavelet nodes."""
 
+from functools import partial
 from typing import Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from common.arrays import Floats
-from models.members.base import Regressor, Unavailable
+from models.inputs.features import Features
+from models.members.base import Member, Regressor, Unavailable
+from models.spec import SensorSpec
 
-RIDGES = (0.01, 0.1, 1.0, 10.0)
+RIDGES = (0.01, 0.1, 1.0, 10.0)  # the paper's gamma can be read as 0.01 or as 100
 
 
 def morlet(z: Floats) -> Floats:
@@ -55,7 +58,10 @@ class KernelComponents:
 
 
 class KpcaWrelm(Regressor):
-    """Without `ridge`, it is chosen by predicting the last quarter of the rows from the rest."""
+    """Without `ridge`, it is chosen by predicting the last quarter of the rows from the rest.
+
+    The defaults of `width` and `retained` are the paper's.
+    """
 
     def __init__(
         self,
@@ -111,3 +117,23 @@ def _centred_fit(hidden: Floats, y: Floats, ridge: float) -> tuple[Floats, float
     centre = hidden.mean(axis=0)
     weights = output_weights(hidden - centre, y - y.mean(), ridge)
     return weights, float(y.mean() - centre @ weights)
+
+
+def _view(names: frozenset[str], features: Features) -> Floats:
+    preparation = features.preparation
+    return features.levels[:, [preparation.channels[kept] in names for kept in preparation.kept]]
+
+
+def _member(names: frozenset[str], kind: str) -> Member:
+    if not names:
+        raise Unavailable(f"The sensor has no {kind} inputs")
+    return Member(KpcaWrelm(), partial(_view, names), caution=KpcaWrelm.caution)
+
+
+def feed(spec: SensorSpec) -> Member:
+    others = frozenset((*spec.columns, *spec.lab_inputs)) - {spec.running or ""}
+    return _member(others - frozenset(spec.froth), "process or feed")
+
+
+def froth(spec: SensorSpec) -> Member:
+    return _member(frozenset(spec.froth), "camera")

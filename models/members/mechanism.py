@@ -2,22 +2,24 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Self
 
 import numpy as np
 from scipy.optimize import least_squares, minimize_scalar
 
 from common.arrays import Floats
-from models.members.base import Regressor, Unavailable
+from models.inputs.features import Features
+from models.members.base import Member, Regressor, Unavailable
 from models.physics import flotation
-from models.spec import FlotationConstants
+from models.spec import FlotationConstants, SensorSpec
 
 # The columns of X. The last two are results of the sample itself, and only calibrate.
 SPEED, SIZE, LOADING, FEED, SAMPLE_FEED, SAMPLE_TAIL = range(6)
 
 FULL_BALANCES = 8  # samples with feed and tailings assays that calibration by recovery needs
-STILL = 0.02  # of the usual speed
-HIGHEST_LOADING = 0.99
+STILL = 0.02  # of the usual speed: slower froth is taken not to overflow
+HIGHEST_LOADING = 0.99  # at 1, equation 15 no longer depends on the froth
 
 
 class FlotationMechanism(Regressor):
@@ -86,7 +88,10 @@ class FlotationMechanism(Regressor):
         speed, size, loading = X[:, :FEED].mean(axis=0)
         start = flotation.beta_for(
             min(recovery, 0.99 * self.collection_),
-            *(self.collection_, speed, size / 2, min(max(loading, 0), 0.9)),
+            self.collection_,
+            speed,
+            size / 2,
+            min(max(loading, 0), 0.9),
             self.constants.speed_exponent,
         )
         found = minimize_scalar(
@@ -111,7 +116,53 @@ class FlotationMechanism(Regressor):
             raise Unavailable("No overflow: the froth is not moving")
         return self.scale_ * self._grade(X, self.beta_) + self.offset_
 
+    def parameters(self) -> dict[str, float]:
+        return {"beta": self.beta_}
+
     def caution(self, X: Floats) -> str:
         if (self._froth_recovery(X, self.beta_) > 1).any():
             return "The froth is faster or finer than the mechanism can describe"
         return ""
+
+
+def _froth_inputs(spec: SensorSpec) -> tuple[str, ...] | None:
+    """Froth speed, bubble size and loading of the first camera that gives all three."""
+    column_of = {(f.camera, f.feature, f.in_mm): name for name, f in spec.froth.items()}
+    for camera in dict.fromkeys(each.camera for each in spec.froth.values()):
+        found = [
+            [
+                column_of[key]
+                for in_mm in (False, True)
+                for feature in features
+                if (key := (camera, feature, in_mm)) in column_of
+            ]
+            for features in (["velocity"], ["bubble_size", "bubble_d32"], ["loading"])
+        ]
+        if all(found):
+            return tuple(names[0] for names in found)
+    return None
+
+
+def _view(froth: tuple[str, ...], feed: str | None, tail: str | None, features: Features) -> Floats:
+    columns = np.full((len(features.raw), 6), np.nan)
+    columns[:, : FEED + bool(feed)] = features.named((*froth, feed) if feed else froth)
+    lab_tags = features.preparation.lab_tags
+    for column, tag in ((SAMPLE_FEED, feed), (SAMPLE_TAIL, tail)):
+        if tag in lab_tags:
+            columns[:, column] = features.same_sample[:, lab_tags.index(tag)]
+    return columns
+
+
+def member(spec: SensorSpec) -> Member:
+    froth = _froth_inputs(spec)
+    if froth is None:
+        raise Unavailable("It needs a camera's velocity, bubble size and loading")
+    return Member(
+        FlotationMechanism(spec.flotation),
+        partial(_view, froth, spec.feed_tag, spec.tail_tag),
+        min_assays=8,
+        window=150,
+        required=froth,
+        caution=FlotationMechanism.caution,
+        parameters=FlotationMechanism.parameters,
+    )

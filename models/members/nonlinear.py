@@ -8,9 +8,17 @@ from scipy.spatial.distance import cdist
 from sklearn.tree import ExtraTreeRegressor
 
 from common.arrays import Floats
-from models.members.base import Regressor
-from models.members.ridge import DriftingRidge, ValidatedRidge
+from models.inputs.features import HISTORY_TERMS, Features
+from models.members.base import Member, Regressor
+from models.members.ridge import (
+    LEADING_INPUTS,
+    DriftingRidge,
+    ValidatedRidge,
+    joined,
+    on_last_assay,
+)
 from models.regression import recency
+from models.spec import SensorSpec
 
 
 class KernelRidge(Regressor):
@@ -77,3 +85,25 @@ class RidgeAndTrees(Regressor):
         columns = self._with_linear(X, linear)
         leaves = np.array([tree.predict(columns) for tree in self.trees_])
         return np.asarray(linear + self.spread_ * leaves.mean(axis=0).ravel())
+
+
+def _kernel_view(features: Features) -> Floats:
+    leading = features.levels[:, features.preparation.ranked[:8]]
+    return joined(features.drivers[:, :5], leading, features.drivers[:, 5:])
+
+
+def kernel(spec: SensorSpec) -> Member:
+    return Member(KernelRidge(curved=10), _kernel_view, min_assays=30)
+
+
+def _trees_view(features: Features) -> Floats:
+    if not features.levels.size:
+        return features.levels
+    leading = features.levels[:, features.preparation.ranked[:LEADING_INPUTS]]
+    own = (features.history, features.past[:, :1], features.signal[:, 1:])
+    inputs = (features.signal_history[:, [0, 4]], features.drivers[:, :6], leading)
+    return joined(*own, features.signal[:, :1], features.lab_state, *inputs)
+
+
+def trees(spec: SensorSpec) -> Member:
+    return on_last_assay(RidgeAndTrees(favoured=HISTORY_TERMS + 2), _trees_view, 60)

@@ -1,15 +1,22 @@
-"""The linear members' estimators."""
+"""The linear members: two ridge estimators, and the columns that each member gives them.
 
+A member with more columns waits for more assays, or it would fit their noise.
+"""
+
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 
 from common.arrays import Floats
-from models.members.base import Regressor
+from models.inputs.features import HISTORY_TERMS, Features
+from models.members.base import Member, Regressor
 from models.regression import HALF_LIFE, drifting_ridge, recency, validated_ridge
+from models.spec import SensorSpec
 
 REACH = 2.0  # times a column's range, beyond which it is not extrapolated
+LEADING_INPUTS = 24  # the most relevant inputs that a member reads; more adds noise and time
 
 
 class Linear(Regressor):
@@ -57,7 +64,7 @@ class ValidatedRidge(Linear):
         return self
 
     def predict(self, X: Floats) -> Floats:
-        # A column that barely stirred in training has a huge coefficient for its unit.
+        # A column that barely varied in training has a huge coefficient for its unit.
         return super().predict(np.minimum(np.maximum(X, self.low_), self.high_))
 
 
@@ -95,3 +102,111 @@ class Departure(Regressor):
 
     def predict(self, X: Floats) -> Floats:
         return np.asarray(X[:, 0] + self.estimator_.predict(X[:, 1:]))
+
+
+def joined(*parts: Floats) -> Floats:
+    return np.concatenate(parts, axis=1)
+
+
+def on_last_assay(estimator: object, view: Callable[[Features], Floats], assays: int) -> Member:
+    return Member(estimator, view, min_assays=assays, anchored=True)
+
+
+def _history_view(features: Features) -> Floats:
+    return joined(features.history, features.past[:, :1])
+
+
+def history(spec: SensorSpec) -> Member:
+    return on_last_assay(ValidatedRidge(), _history_view, 20)
+
+
+def _cycles_view(features: Features) -> Floats:
+    return joined(_history_view(features), features.past[:, 4:50] - features.past[:, :1])
+
+
+def cycles(spec: SensorSpec) -> Member:
+    return on_last_assay(ValidatedRidge(favoured=HISTORY_TERMS + 1), _cycles_view, 100)
+
+
+def _patterns_view(features: Features) -> Floats:
+    """How firmly assays return to their averages depends on the state of the lab and the plant."""
+    spread, pulls = features.preparation.target_spread, features.history[:, 4::2]
+    repeats, steps, waits = features.lab_state.T
+    level = features.last_assay - features.preparation.target_centre
+    states = np.tanh([3 * repeats, repeats / 4, waits - 1, steps / spread, level / spread])
+    gated = (pulls[:, None] * states.T[:, :, None]).reshape(len(pulls), -1)
+    return joined(_history_view(features), gated)
+
+
+def patterns(spec: SensorSpec) -> Member:
+    return on_last_assay(ValidatedRidge(favoured=HISTORY_TERMS + 1), _patterns_view, 100)
+
+
+def _levels_view(features: Features) -> Floats:
+    return joined(features.levels, features.denoised)
+
+
+def levels(spec: SensorSpec) -> Member:
+    return Member(DriftingRidge(half_life=80), _levels_view, min_assays=6, window=400)
+
+
+def _drivers_view(features: Features) -> Floats:
+    return features.drivers
+
+
+def response(spec: SensorSpec) -> Member:
+    return Member(DriftingRidge(), _drivers_view, min_assays=8)
+
+
+def _changes_view(features: Features) -> Floats:
+    axes = features.change[:, features.preparation.axes]
+    if not axes.size:
+        return axes
+    return joined(features.history, axes)
+
+
+def changes(spec: SensorSpec) -> Member:
+    estimator = ValidatedRidge(favoured=HISTORY_TERMS, standardise=False, centre=False)
+    return on_last_assay(estimator, _changes_view, 30)
+
+
+def _regression_view(features: Features) -> Floats:
+    leading = features.preparation.ranked[:LEADING_INPUTS]
+    if not len(leading):
+        return features.levels
+    inputs = (features.levels[:, leading], features.change[:, leading], features.drivers)
+    return joined(features.history, features.past[:, :1], *inputs)
+
+
+def regression(spec: SensorSpec) -> Member:
+    return on_last_assay(ValidatedRidge(favoured=HISTORY_TERMS + 1), _regression_view, 30)
+
+
+def _dynamic_view(features: Features) -> Floats:
+    if not features.levels.size:
+        return features.levels
+    drift = features.past[:, :1] - features.past_signal[:, :1]
+    signal = (features.signal, features.signal_history[:, [0, 2, 4]])
+    return joined(features.signal[:, 1:], features.drift_history, drift, *signal)
+
+
+def dynamic(spec: SensorSpec) -> Member:
+    return on_last_assay(Departure(ValidatedRidge(favoured=HISTORY_TERMS + 1)), _dynamic_view, 30)
+
+
+def _scheduled_view(features: Features) -> Floats:
+    """The inputs' effect grows or shrinks with the level, as an impurity's does near zero."""
+    if not features.levels.size:
+        return features.levels
+    preparation = features.preparation
+    signal, change = features.signal.T
+    level = features.last_assay - preparation.target_centre
+    # Bounded, so that a level beyond any seen does not multiply the effect without end.
+    gains = np.tanh(
+        np.array([level, signal - change / 2, change]) / (2 * preparation.target_spread)
+    )
+    return joined(_dynamic_view(features), (gains * change).T)
+
+
+def scheduled(spec: SensorSpec) -> Member:
+    return on_last_assay(Departure(ValidatedRidge()), _scheduled_view, 60)

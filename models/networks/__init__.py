@@ -1,1 +1,1 @@
-"""The fuzzy network, the layered network and the genetic search, as plain array functions."""
+"""Moved to `models.members`."""

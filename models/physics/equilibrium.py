@@ -116,16 +116,6 @@ def efficiency_for(charge: Charge, activities: Activities, grade: float) -> floa
     return (melt.oxygen - charge.other_oxygen) / charge.blast_oxygen
 
 
-def stoichiometric_grade(charge: Charge, efficiency: float = 1.0) -> float:
-    """A check that needs no thermodynamics: spare sulphur burns first, then FeS to FeO."""
-    spare_sulphur = charge.sulphur - charge.copper / 2 - charge.iron
-    burned = (charge.oxygen(efficiency) - spare_sulphur) / 1.5
-    if not 0 <= burned <= charge.iron:
-        raise NoTwoLiquids(f"too {'little' if burned < 0 else 'much'} oxygen")
-    matte = chem.CU2S * charge.copper / 2 + chem.FES * (charge.iron - burned)
-    return 100 * charge.copper * chem.CU / matte
-
-
 def _root_of(square: float, linear: float, value: float) -> float:
     """The N, not negative, at which square N^2 + linear N = value."""
     return 2 * value / (linear + math.sqrt(linear * linear + 4 * square * value))

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.config.cameras import froth_inputs
-from models.checkpoint import CheckpointError
 from models.events import Assay, Exclusion, Freeze, Periods
+from models.learning.checkpoint import CheckpointError
 from models.sensor import SoftSensor
 from models.spec import SensorSpec
 from tests.support.plants import Plant, make, walk_forward, wander
@@ -23,8 +23,14 @@ PRESETS = ["hybrid", "hybrid-published", "mechanism", "bspls", "kpca-wrelm", "la
 
 def untidy_spec(model):
     return SensorSpec(
-        *("y", 1, FROTH, frozenset({"cell.hue"})),
-        **{"running": "running", "feed_tag": "feed", "sample_window": 2, "range": (0, 40)},
+        "y",
+        1,
+        FROTH,
+        angles=frozenset({"cell.hue"}),
+        running="running",
+        feed_tag="feed",
+        sample_window=2,
+        range=(0, 40),
         froth=froth_inputs(FROTH),
         model=model,
         timed=False,
@@ -127,16 +133,17 @@ def test_periods_in_one_batch_or_one_by_one(rig):
         other.wait(1)
     assert rig.post() == other.post()
     assert rig.estimate() == other.estimate()
-    assert rig.sensor.state()["outline"].tobytes() == other.sensor.state()["outline"].tobytes()
+    np.testing.assert_equal(rig.sensor.state(), other.sensor.state())
 
 
 def test_a_checkpoint_that_does_not_fit_is_refused(rig):
     state = rig.sensor.state()
+    values, windows = (f"learner.assays.samples.items.{end}" for end in ("value", "inputs.values"))
     cases = [
         (replace(rig.spec, dead_time=60), state, "other settings"),
-        (rig.spec, state | {"version": np.array(99)}, "another release"),
-        (rig.spec, state | {"outline": state["outline"][:-9]}, "damaged"),
-        (rig.spec, state | {"float64": state["float64"][:9]}, "damaged"),
+        (rig.spec, {name: state[name] for name in state if name != values}, "damaged"),
+        (rig.spec, state | {values: state[values][:9]}, "damaged"),
+        (rig.spec, state | {windows: state[windows][:9]}, "damaged"),
     ]
     for spec, stored, words in cases:
         with pytest.raises(CheckpointError, match=words):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from app.config.cameras import froth_inputs
+from common.quality import Quality
 from models.events import Assay, Periods
-from models.results import GOOD
 from models.sensor import SoftSensor
 from models.spec import SensorSpec
 from tests.support.plants import Plant, make, scores, walk_forward, wander
@@ -120,7 +120,7 @@ def test_two_cameras_and_an_assay_every_eight_hours(period):
         grade = 20 + causes @ [1, -1, 0.5] + 0.1 * random.normal()
         sensor.apply_now(Assay(now + 2 * HOUR, shift, "y", now, grade))
     summary = sensor.summary()
-    assert estimate.quality == GOOD
+    assert estimate.quality == Quality.GOOD
     assert np.std([scored.predicted - scored.actual for scored in summary.recent[-25:]]) < 0.35
     assert summary.cleaning.unused_inputs["a.velocity_mm"] == "repeats a.velocity"
 

@@ -179,20 +179,20 @@ def wide(random, rows):
 PLANTS = {
     build.__name__: build
     for build in (
-        *(
-            random_walk,
-            levels,
-            drifting,
-            long_lags,
-            column,
-            upsets,
-            recycle,
-            cyclic,
-            curved,
-            burner,
-            noisy,
-        ),
-        *(shifting, redundant, wide),
+        random_walk,
+        levels,
+        drifting,
+        long_lags,
+        column,
+        upsets,
+        recycle,
+        cyclic,
+        curved,
+        burner,
+        noisy,
+        shifting,
+        redundant,
+        wide,
     )
 }
 

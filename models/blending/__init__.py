@@ -1,0 +1,1 @@
+"""How the members' numbers are corrected, weighted and given an interval."""

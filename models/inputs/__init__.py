@@ -1,0 +1,1 @@
+"""Input means by period, and the cleaned, lagged and selected columns that members see."""

@@ -1,0 +1,465 @@
+"""The loop that owns a sensor's state. An assay is paired, judged, and only then learned from."""
+
+import math
+from bisect import insort
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Self
+
+from models.blending import compensation
+from models.blending.scores import ScoreTable
+from models.events import Assay, Event, Exclusion, Freeze, Periods
+from models.inputs.features import PAST_ASSAYS
+from models.inputs.history import InputHistory
+from models.inputs.windows import LARGEST, Channels, Span
+from models.learning import screening
+from models.learning.assays import AssayLog, Sample, by_time, guess_history
+from models.learning.derived import Deriver
+from models.learning.fitting import Fit, FitJob, TrainingSet
+from models.learning.forecast import Forecast, Model, blended
+from models.results import AssayOutcome, Interval, Status
+from models.spec import HOLD, SensorSpec
+
+FIRST_FIT = 6  # assays: as many as the simplest member of the default preset needs
+GROWTH = 0.1  # a young model is refitted when its assays have grown by this share; less costs CPU
+# Learning again costs every refit, so it waits until this share has come out of order.
+RELEARN_SHARE = 0.25
+FEWEST_REMEMBERED = 2000  # assays, so that a burst of history can wait for its turn
+EXCLUSIONS_KEPT = 1000
+
+_SET_BY_PAIRING = ("used", "unpaired", "stopped")
+
+
+@dataclass(frozen=True)
+class LimitShift:
+    """What a result such as "<0.2" moves the estimate by, until an ordinary assay follows it."""
+
+    sampled_at: float
+    limit: float
+    shift: float
+
+
+@dataclass
+class Learner:
+    """Only `apply` and `finish_job` change it.
+
+    Live assays are judged on arrival. History that comes in a burst waits in `queue` while a
+    refit runs, so that it is judged and learned just as if it had come at the lab's pace.
+    """
+
+    channels: Channels
+    inputs: InputHistory
+    scores: ScoreTable
+    lab: dict[str, AssayLog]  # other tags' assays, which are inputs
+    assays: AssayLog = field(default_factory=AssayLog)
+    deriver: Deriver = field(default_factory=Deriver)
+    exclusions: list[Exclusion] = field(default_factory=list)
+    limit: LimitShift | None = None
+    frozen: bool = False
+    started_at: float = math.inf
+
+    # Samples on their way to being learned.
+    awaiting_inputs: list[Sample] = field(default_factory=list)  # part of their window came late
+    late_inputs_at: float = -math.inf  # when the last such part came
+    queue: list[Sample] = field(default_factory=list)  # paired, and not yet judged
+    _held: list[Sample] = field(default_factory=list)  # as outliers, unless excluded since
+    _unreported: dict[Sample, None] = field(default_factory=dict, init=False)
+
+    # What has been learned.
+    learned: int = 0
+    learned_until: float = -math.inf  # a sampling time
+    out_of_order: int = 0  # assays learned out of order, or whose inputs came afterwards
+    failures: dict[str, str] = field(default_factory=dict)  # of members, at the last assay judged
+
+    # Models and refits.
+    models: list[Model] = field(default_factory=list)  # the one in service is last
+    first_model_at: float = math.inf
+    fitted_until: float = -math.inf  # when the newest assay of the latest refit was known
+    since_refit: int = 0  # assays learned since a refit was last asked for
+    refit_now: bool = False
+    fit_problem: str = ""
+    job: FitJob | None = field(default=None, init=False)
+
+    @classmethod
+    def new(cls, spec: SensorSpec, told_after: float | None) -> Self:
+        channels = Channels(spec)
+        inputs, scores = InputHistory.empty(channels, told_after), ScoreTable.empty(spec.preset)
+        return cls(channels, inputs, scores, {tag: AssayLog() for tag in channels.lab_tags})
+
+    def apply(self, event: Event) -> list[AssayOutcome]:
+        self.started_at = min(self.started_at, event.at)
+        self._pair_awaiting(event.at)
+        unused = []
+        match event:
+            case Periods():
+                self._add_periods(event)
+            case Assay():
+                unused = self._add_assay(event)
+            case Exclusion():
+                self._exclude(event)
+            case Freeze():
+                self._freeze(event)
+        return unused + self._new_outcomes()
+
+    def finish_job(self, fit: Fit | None, problem: str, at: float) -> list[AssayOutcome]:
+        if self.job is None:
+            raise ValueError("no refit is under way")
+        job, self.job = self.job, None
+        self.fit_problem = problem
+        # A fit is dropped if learning was frozen, or begun again, while it ran.
+        if fit and not self.frozen and self.fitted_until > -math.inf:
+            model = Model(self.channels, self.assays, self.lab, job.training, self.fitted_until, at)
+            model.adopt(fit)
+            self.first_model_at = min(self.first_model_at, model.known_at)
+            self.models = [*self.models[-1:], model]
+        self._work_through_queue(at, history=True)
+        return self._new_outcomes()
+
+    # Questions, which change nothing.
+
+    @property
+    def spec(self) -> SensorSpec:
+        return self.channels.spec
+
+    @property
+    def model(self) -> Model | None:
+        return self.models[-1] if self.models else None
+
+    @property
+    def held(self) -> list[Sample]:
+        return [sample for sample in self._held if sample.status == "held"]
+
+    def forecast(self, now: float, bad_inputs: frozenset[str] = frozenset()) -> Forecast | None:
+        """From the newest closed period. None until there is a usable assay."""
+        if not (past := self.assays.past()):
+            return None
+        outputs = None
+        if self.model:
+            window = self.inputs.window(self.channels.span(self.inputs.newest_closed(now)))
+            outputs = self.model.outputs_at(now, window, past, bad_inputs)
+        return blended(self.model, self.scores.blend, outputs, past, now)
+
+    def interval(self, value: float, radius: float) -> Interval:
+        """Clamped to the sensor's range."""
+        return Interval(*(self.spec.clamped(value + offset) for offset in (0, -radius, radius)))
+
+    def limit_shift(self, now: float) -> float:
+        if self.limit is None:
+            return 0.0
+        anchor, wait = self.assays.anchor(), self.scores.blend.usual_wait
+        if anchor and anchor.sampled_at >= self.limit.sampled_at:
+            return 0.0
+        waits = (now - self.limit.sampled_at) / wait if wait else 0.0
+        return self.limit.shift * compensation.fading(waits)
+
+    def outcomes(self, samples: Iterable[Sample]) -> list[AssayOutcome]:
+        """A derived sample answers for each result that it was computed from."""
+        outcomes = []
+        for sample in samples:
+            reason = screening.explain(sample, frozen=self.frozen)
+            if sources := self.deriver.source_ids(sample.sampled_at, sample.id):
+                reason = f"{self.spec.tag} of {sample.value:.4g}: {reason}"
+                outcomes += [AssayOutcome(source, sample.status, reason) for source in sources]
+            else:
+                outcomes.append(AssayOutcome(sample.id, sample.status, reason, sample.predicted))
+        return outcomes
+
+    # Step 1: an assay is paired with its inputs, whichever comes first.
+
+    def _add_assay(self, assay: Assay) -> list[AssayOutcome]:
+        """Answers only for results that give no sample of the target."""
+        spec = self.spec
+        is_source = spec.derived is not None and assay.tag in spec.derived.sources
+        if not abs(assay.value) < LARGEST:
+            refusal = AssayOutcome(assay.id, "rejected", "It is not a usable number")
+            return [refusal] if is_source or assay.tag == spec.tag else []
+        if assay.tag in self.lab:
+            self._add_lab_input(assay)
+        if is_source:
+            derived = self.deriver.add(spec, assay)
+            if not isinstance(derived, Assay):
+                return derived
+            assay = derived
+        if assay.tag == spec.tag:
+            self._add_target(assay)
+        return []
+
+    def _add_target(self, assay: Assay) -> None:
+        sample = self._enter(self.assays, assay)
+        span = self.channels.span(sample.sampled_at, sample.sampled_from)
+        sample.inputs = self.inputs.window(span, assay.recalled)
+        status = screening.pairing_status(sample, self.channels)
+        if any(map(sample.overlaps, self.exclusions)):
+            status = "excluded"
+        elif sample.qualifier and status != "stopped":
+            status = "limit"
+        self._set_status(sample, status)
+        if status == "limit":
+            self._apply_limit(sample)
+        elif sample.usable:
+            self._enqueue(sample)
+        self._work_through_queue(assay.at)
+        del self.queue[: -self._capacity]
+
+    def _add_lab_input(self, assay: Assay) -> None:
+        sample = self._enter(self.lab[assay.tag], assay)
+        if any(map(sample.overlaps, self.exclusions)):
+            sample.status = "excluded"
+        newest = self.assays.samples[-1:]
+        if sample.is_history and newest and newest[0].learned:
+            self.out_of_order += sample.known_at < newest[0].sampled_at
+
+    def _enter(self, log: AssayLog, assay: Assay) -> Sample:
+        sample = Sample.of(assay)
+        for old, known_at in guess_history(log, sample, self.spec).items():
+            if known_at != old.known_at:
+                self._drop_cached_from(known_at)
+            old.known_at, old.is_history = known_at, True
+        log.add(sample, self._capacity)
+        self._drop_cached_from(sample.known_at)
+        return sample
+
+    @property
+    def _capacity(self) -> int:
+        return max(self.spec.preset.window, FEWEST_REMEMBERED) + 2 * PAST_ASSAYS
+
+    def _add_periods(self, periods: Periods) -> None:
+        if not len(periods.ends):
+            return
+        spec = self.spec
+        first, last = self.inputs.add(periods)
+        # Later samples see these periods through their lags, or as a composite of up to a day.
+        longest = max(self.channels.reach * spec.period, 86400 if spec.timed else 0)
+        end = (last + 1) * spec.period + spec.dead_time + longest
+        for sample in self.assays.between((first - 1) * spec.period, end):
+            span = self.channels.span(sample.sampled_at, sample.sampled_from)
+            if span.first <= last and first <= span.end:
+                self._revise_inputs(sample, span, complete=last >= span.last, at=periods.at)
+        self.inputs.trim(first, last)
+        self._work_through_queue(periods.at, history=True)
+
+    def _revise_inputs(self, sample: Sample, span: Span, *, complete: bool, at: float) -> None:
+        before, window = sample.inputs, self.inputs.window(span)
+        if before and not self.inputs.holds(span) and sample not in self.awaiting_inputs:
+            # The periods that it was paired with are gone, so late ones only fill what it lacks.
+            if not complete and before.present.any():
+                return
+            window = before.filled_from(window)
+        sample.inputs = window
+        self._drop_cached_from(sample.sampled_at)
+        if before and sample.learned and (window.present & ~before.present).any():
+            self.out_of_order += 1
+        if sample.status not in _SET_BY_PAIRING:
+            return
+        if screening.pairing_status(sample, self.channels) == sample.status:
+            return
+        if complete:
+            self._pair(sample, at)
+        else:
+            self.late_inputs_at = at
+            if sample not in self.awaiting_inputs:
+                self.awaiting_inputs.append(sample)
+
+    def _pair_awaiting(self, at: float) -> None:
+        """Pair samples with the part of their window that came, once no more is coming with it."""
+        if self.awaiting_inputs and at > self.late_inputs_at:
+            for sample in list(self.awaiting_inputs):
+                self._pair(sample, at)
+            self._work_through_queue(at, history=True)
+
+    def _pair(self, sample: Sample, at: float) -> None:
+        if sample in self.awaiting_inputs:
+            self.awaiting_inputs.remove(sample)
+        if sample.status in _SET_BY_PAIRING and not sample.qualifier:
+            self._set_status(sample, screening.pairing_status(sample, self.channels))
+            if sample.usable:
+                self._enqueue(sample)
+            else:
+                self._unscore([sample], at)
+
+    def _enqueue(self, sample: Sample) -> None:
+        if sample not in self.queue:
+            insort(self.queue, sample, key=by_time)
+
+    # Step 2: it is judged against what could be said when its sample was taken.
+
+    def _work_through_queue(self, at: float, *, history: bool = False) -> None:
+        """While a refit is under way, only a lone live assay is taken, and none with `history`."""
+        self._restart_if_out_of_order()
+        while self.queue:
+            if self.job and (history or self.queue[0].is_history or len(self.queue) > 1):
+                break
+            sample = self.queue.pop(0)
+            if sample.usable and not sample.learned:
+                self._judge(sample)
+                self._restart_if_out_of_order()
+                self._ask_for_refit(at, sample)
+        if self.refit_now and not self.queue:
+            self._ask_for_refit(at, None)
+
+    def _judge(self, sample: Sample) -> None:
+        forecast, fair = self._predict(sample)
+        if self._settle_held(sample):
+            forecast, fair = self._predict(sample)
+        if screening.is_outlier(sample, self.assays, self.scores):
+            self._set_status(sample, "held")
+            self._held.append(sample)
+        else:
+            self._learn(sample, forecast, fair)
+
+    def _predict(self, sample: Sample) -> tuple[Forecast | None, bool]:
+        """The forecast for a sample, and whether it used nothing that was learned after it."""
+        time = sample.sampled_at
+        model = next((m for m in reversed(self.models) if m.known_at <= time), None)
+        fair = model is not None or time < self.first_model_at
+        model = model if fair else self.models[0]
+        if not (past := self.assays.past(time)):
+            return None, fair
+        outputs = model.outputs_for(sample, past) if model else None
+        forecast = blended(model, self.scores.blend_at(time), outputs, past, time)
+        sample.predicted = self.spec.clamped(forecast.value)
+        return forecast, fair
+
+    def _settle_held(self, arrived: Sample) -> bool:
+        """Confirm or reject the outliers sampled before this assay. True if any was confirmed."""
+        due = [held for held in self.held if held.sampled_at <= arrived.sampled_at]
+        self._held = [held for held in self.held if held not in due]
+        confirmed = False
+        for held in due:
+            later = self.assays.between(held.sampled_at, arrived.sampled_at)
+            following = next((s for s in later if s.usable and s.id != held.id), arrived)
+            if screening.confirms(following, held):
+                held.confirmed = confirmed = True
+                self._set_status(held, screening.pairing_status(held, self.channels))
+                self._learn(held, *self._predict(held))
+            else:
+                self._set_status(held, "rejected")
+        return confirmed
+
+    def _apply_limit(self, sample: Sample) -> None:
+        if self.limit and self.limit.sampled_at > sample.sampled_at:
+            return
+        forecast, _ = self._predict(sample)
+        shift = 0.0
+        if forecast:
+            shifted = forecast.value + self.limit_shift(sample.sampled_at)
+            sample.predicted = self.spec.clamped(shifted)
+            bounded = (min if sample.qualifier == "<" else max)(shifted, sample.value)
+            shift = bounded - forecast.value
+        self.limit = LimitShift(sample.sampled_at, sample.value, shift)
+
+    # Step 3: it is scored and learned from, and a refit may fall due.
+
+    def _learn(self, sample: Sample, forecast: Forecast | None, fair: bool) -> None:
+        if sample.status != "used":
+            return
+        if not fair or (sample.is_history and sample.sampled_at < self.learned_until):
+            self.out_of_order += 1
+        elif forecast:
+            self._score(sample, forecast)
+        self.learned_until = max(self.learned_until, sample.sampled_at)
+        sample.learned = True
+        self.learned += 1
+        self.since_refit += 1
+
+    def _score(self, sample: Sample, forecast: Forecast) -> None:
+        preset, actual = self.spec.preset, sample.value
+        self.scores.add(
+            sample.sampled_at,
+            actual,
+            self.interval(forecast.value, forecast.radius),
+            forecast.values,
+            forecast.by_setting,
+            forecast.wait,
+        )
+        self.scores.update(sample.known_at, self.assays.usual_interval(), frozen=self.frozen)
+        no_output = forecast.outputs.no_output if forecast.outputs else {}
+        self.failures = {name: why.reason for name, why in no_output.items() if why.failed}
+        error = abs(actual - forecast.value)
+        if preset.refit_error is not None and error > preset.refit_error * abs(actual):
+            self.since_refit = max(self.since_refit, preset.slide)
+
+    def _ask_for_refit(self, at: float, latest: Sample | None) -> None:
+        preset = self.spec.preset
+        if self.job or self.frozen or preset.members == (HOLD,):
+            return
+        if self.learned < FIRST_FIT:
+            if self.refit_now:  # too few assays are left of those that the models learned from
+                self.models, self.first_model_at, self.refit_now = [], math.inf, False
+            return
+        slide = min(max(2, int(GROWTH * self.learned)), preset.slide)
+        # Only two models are kept, so the older must have judged its last sample.
+        older_is_done = latest is not None and latest.sampled_at >= self.fitted_until
+        if not (self.refit_now or (self.since_refit >= slide and older_is_done)):
+            return
+        usable = [sample for sample in self.assays.samples if sample.usable]
+        learned = [index for index, sample in enumerate(usable) if sample.learned]
+        self.since_refit, self.refit_now = 0, False
+        if len(learned) >= FIRST_FIT:
+            first = max(0, learned[-preset.window :][0] - PAST_ASSAYS)
+            training = TrainingSet.of(usable[first : learned[-1] + 1], self.lab.values())
+            self.fitted_until = float(training.assays.known_at[training.trains].max())
+            self.job = FitJob(at, self.spec, training)
+
+    # Events that stop learning, or take some of it back.
+
+    def _freeze(self, freeze: Freeze) -> None:
+        if self.frozen and not freeze.frozen and self.since_refit:
+            self.refit_now = True
+        self.frozen = freeze.frozen
+        self._work_through_queue(freeze.at)
+
+    def _exclude(self, exclusion: Exclusion) -> None:
+        self.exclusions = [*self.exclusions[1 - EXCLUSIONS_KEPT :], exclusion]
+        newly = [s for s in self.assays.samples if s.status != "excluded" and s.overlaps(exclusion)]
+        for sample in newly:
+            self._set_status(sample, "excluded")
+            if self.limit and self.limit.sampled_at == sample.sampled_at:
+                self.limit = None
+        for log in self.lab.values():
+            for sample in log.samples:
+                if sample.overlaps(exclusion):
+                    sample.status = "excluded"
+                    self._drop_cached_from(sample.sampled_at)
+        self._unscore(newly, exclusion.at)
+        self._work_through_queue(exclusion.at)
+
+    def _unscore(self, samples: list[Sample], at: float) -> None:
+        if self.scores.remove([sample.sampled_at for sample in samples]):
+            self.scores.update(at, self.assays.usual_interval(), frozen=self.frozen)
+
+    def _restart_if_out_of_order(self) -> None:
+        """Learn everything again in order of sampling, once much has come out of order."""
+        remembered = min(self.learned, len(self.assays.samples))
+        if self.frozen or self.out_of_order < max(FIRST_FIT, RELEARN_SHARE * remembered):
+            return
+        for sample in self.assays.samples:
+            sample.learned = False
+            if sample.status in ("held", "rejected"):
+                self._set_status(sample, screening.pairing_status(sample, self.channels))
+        self.queue = [sample for sample in self.assays.samples if sample.usable]
+        self.scores = ScoreTable.empty(self.spec.preset)
+        self.models, self._held = [], []
+        self.first_model_at = math.inf
+        self.learned_until = self.fitted_until = -math.inf
+        self.learned = self.since_refit = self.out_of_order = 0
+        self.refit_now = False
+
+    # Used by every step.
+
+    def _set_status(self, sample: Sample, status: Status) -> None:
+        sample.status = status
+        self._unreported[sample] = None
+        self._drop_cached_from(sample.sampled_at)
+        if status != "used" and sample.learned:
+            sample.learned = False
+            self.learned -= 1
+            self.refit_now = True
+
+    def _new_outcomes(self) -> list[AssayOutcome]:
+        samples, self._unreported = self._unreported, {}
+        return self.outcomes(samples)
+
+    def _drop_cached_from(self, time: float) -> None:
+        for model in self.models:
+            model.drop_cached_from(time)
