@@ -49,8 +49,8 @@ def through_h264(frames, *options):
         return read(write_h264(Path(folder) / "clip.mp4", frames, *options))
 
 
-def measure(frames, view=None, times=None):
-    analyzer = FrothAnalyzer(view)
+def measure(frames, view=None, times=None, air_recovery=None):
+    analyzer = FrothAnalyzer(view, air_recovery)
     history = FrameHistory(analyzer.view)
     times = np.arange(len(frames)) / FPS if times is None else times
     pairs = (history.add(Frame(*each)) for each in zip(frames, map(float, times), strict=True))

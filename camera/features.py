@@ -17,10 +17,6 @@ class Feature:
     needs_colour: bool = False
     needs_motion: bool = False
 
-    @property
-    def has_mm_twin(self) -> bool:
-        return self.unit.startswith("px")
-
 
 def _size(name: str, description: str) -> Feature:
     return Feature(name, "px", description, (0, 500))
@@ -41,7 +37,7 @@ FEATURES = (
     _motion("velocity", "px/s", "Speed of the froth", (0, 2000)),
     _motion("velocity_x", "px/s", "Froth velocity, positive to the right", (-2000, 2000)),
     _motion("velocity_y", "px/s", "Froth velocity, positive downward", (-2000, 2000)),
-    _motion("stability", "", "Share of the froth surface that lasts one second", (0, 1)),
+    _motion("stability", "", "Correlation of the aligned froth pattern over 0.2 s", (0, 1)),
     _motion("collapse_rate", "1/s", "Share of the froth surface that bursts per second", (0, 5)),
     Feature("loading", "", "Share of the bubble surface covered by solids", (0, 1)),
     Feature("brightness", "", "Mean HSI intensity, 0 to 255", (0, 255)),
@@ -68,14 +64,14 @@ AIR_RECOVERY = _motion("air_recovery", "%", "Share of the air that overflows unb
 LAMP_DRIFT = Feature("lamp_drift", "%", "Largest correction from the reference patch", (0, 100))
 
 
-def features_for(view: View) -> tuple[Feature, ...]:
+def features_for(view: View, *, with_air_recovery: bool = False) -> tuple[Feature, ...]:
     """Every feature that a camera with this view measures, in the order of output files."""
     features = [*FEATURES]
     if view.lip_direction is not None:
         features.append(LIP_SPEED)
     if view.mm_per_pixel is not None:
-        features += [_in_mm(each, view.mm_per_pixel) for each in features if each.has_mm_twin]
-    if view.air_flow is not None:
+        features += [_in_mm(each, view.mm_per_pixel) for each in features if "px" in each.unit]
+    if with_air_recovery:
         features.append(AIR_RECOVERY)
     if view.reference_patch is not None:
         features.append(LAMP_DRIFT)
@@ -90,15 +86,3 @@ def _in_mm(feature: Feature, mm_per_pixel: float) -> Feature:
         unit=feature.unit.replace("px", "mm"),
         range=(low * mm_per_pixel, high * mm_per_pixel),
     )
-
-
-def air_recovery(
-    lip_speed_mm: float, *, lip_length: float, froth_height: float, air_flow: float
-) -> float:
-    """Percent of the air fed that leaves over the lip in unburst bubbles: v h l / Q.
-
-    The speed is in mm/s, the lengths in m and the air flow in m3/min. Froth that moves away
-    from the lip recovers no air.
-    """
-    overflow = max(lip_speed_mm, 0.0) / 1000 * froth_height * lip_length
-    return 100 * overflow / (air_flow / 60)

@@ -9,12 +9,16 @@ from numpy.typing import NDArray
 
 from camera.view import View
 
+# Pictures are (rows, columns), with BGR as a third axis. Points and shifts are (x, y).
 Image = NDArray[Any]
 
-_SAMPLES = 8000
-# A clock changes few pixels, and compression changes them by little.
+# Frames are compared at this many points. More would see a slower drift, and cost on every frame.
+_GRID_POINTS = 8000
+# Each is a change in grey levels, and the share of the points that must show it. A clock in the
+# picture changes few pixels, and compression changes them by little.
 _CLEAR_CHANGE, _CLEAR_SHARE = 14, 0.05
 _NOISE_CHANGE, _NOISE_SHARE = 1, 0.15
+# In pixels. Lower, and a repeat that was encoded afresh may pass for a drift.
 _SMALLEST_SHIFT = 0.03
 
 
@@ -29,14 +33,14 @@ class Frame:
 
 
 class Pair(NamedTuple):
-    """The arguments of `FrothAnalyzer.measure`."""
+    """The arguments of `FrothAnalyzer.measure`. `unchanged_for` is in seconds."""
 
     frame: Frame
     earlier: Frame | None
     unchanged_for: float
 
 
-class _Sample(NamedTuple):
+class _Grid(NamedTuple):
     """Grey levels on a sparse grid, and their (2, n) slopes across and down."""
 
     levels: Image
@@ -55,43 +59,44 @@ class FrameHistory:
         self._view = view
         self._newest: Frame | None = None
         self._earlier: Frame | None = None
-        self._newest_sample = self._last_sample = _Sample(np.empty(0), np.empty(0))
+        self._newest_grid = self._last_grid = _Grid(np.empty(0), np.empty(0))
         self._was_noisy = True
 
     def add(self, frame: Frame) -> Pair:
-        newest, sample = self._newest, self._sample(frame.image)
+        """A change of size, or a time that goes back, starts afresh with no earlier frame."""
+        newest, grid = self._newest, self._grid_of(frame.image)
         if newest is None or newest.image.shape != frame.image.shape or frame.time < newest.time:
             self._earlier, newest = None, frame
             self._was_noisy = True
         else:
-            has_moved = _has_moved(self._newest_sample, sample)
-            is_noisy = not has_moved and _is_noisy(self._last_sample, sample)
+            has_moved = _has_moved(self._newest_grid, grid)
+            is_noisy = not has_moved and _is_noisy(self._last_grid, grid)
             if has_moved or (is_noisy and self._was_noisy):
                 self._earlier, newest = newest, frame
             self._was_noisy = is_noisy
         if newest is frame:
-            self._newest, self._newest_sample = frame, sample
-        self._last_sample = sample
+            self._newest, self._newest_grid = frame, grid
+        self._last_grid = grid
         return Pair(newest, self._earlier, frame.time - newest.time)
 
-    def _sample(self, image: Image) -> _Sample:
+    def _grid_of(self, image: Image) -> _Grid:
         x, y, width, height = self._view.region(image.shape[1], image.shape[0])
         grey = (image if image.ndim == 2 else image[..., 1])[y : y + height, x : x + width]
-        stride = int(math.sqrt(width * height / _SAMPLES)) | 1
+        stride = int(math.sqrt(width * height / _GRID_POINTS)) | 1
         middle, right, left, below, above = (
             grey[down : height - 4 + down : stride, across : width - 4 + across : stride]
             .astype(np.float32)
             .ravel()
             for across, down in ((2, 2), (4, 2), (0, 2), (2, 4), (2, 0))
         )
-        return _Sample(middle, np.stack([right - left, below - above]) / 4)
+        return _Grid(middle, np.stack([right - left, below - above]) / 4)
 
 
-def _is_noisy(first: _Sample, second: _Sample) -> bool:
+def _is_noisy(first: _Grid, second: _Grid) -> bool:
     return bool(np.mean(np.abs(second.levels - first.levels) >= _NOISE_CHANGE) > _NOISE_SHARE)
 
 
-def _has_moved(first: _Sample, second: _Sample) -> bool:
+def _has_moved(first: _Grid, second: _Grid) -> bool:
     change = second.levels - first.levels
     is_clear = np.abs(change) > _CLEAR_CHANGE
     if is_clear.mean() > _CLEAR_SHARE:
@@ -101,5 +106,5 @@ def _has_moved(first: _Sample, second: _Sample) -> bool:
     slopes = (first.slopes + second.slopes) / 2
     steepness = np.square(slopes).sum(axis=1) + 1
     shift = np.abs(slopes @ change) / steepness
-    doubt = np.sqrt(np.square(slopes) @ np.square(change)) / steepness
-    return bool(np.any((shift > _SMALLEST_SHIFT) & (shift > 5 * doubt)))
+    standard_error = np.sqrt(np.square(slopes) @ np.square(change)) / steepness
+    return bool(np.any((shift > _SMALLEST_SHIFT) & (shift > 5 * standard_error)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-BAD, UNCERTAIN, GOOD = 0, 1, 2
+from common.quality import Quality
 
 # Fixed classes, three to a doubling from 4 to 1024 px, so that histograms can be added up.
 HISTOGRAM_EDGES = tuple(round(4 * 2 ** (step / 3), 1) for step in range(25))
@@ -16,20 +16,18 @@ class Value:
     """One feature. A bad one has no value, and one that is not good has a reason."""
 
     value: float | None
-    quality: int = GOOD
+    quality: Quality = Quality.GOOD
     reason: str = ""
 
     @classmethod
     def bad(cls, reason: str) -> "Value":
-        return cls(None, BAD, reason)
+        return cls(None, Quality.BAD, reason)
 
-    def capped(self, quality: int, reason: str) -> "Value":
-        """This value, made no better than `quality`, which is not BAD."""
-        return (
-            self
-            if self.quality < quality or quality == GOOD
-            else Value(self.value, quality, reason)
-        )
+    def capped(self, quality: Quality, reason: str) -> "Value":
+        """This value, made no better than `quality`, which is good or uncertain."""
+        if self.quality < quality or quality == Quality.GOOD:
+            return self
+        return Value(self.value, quality, reason)
 
     def times(self, factor: float) -> "Value":
         return self if self.value is None else Value(self.value * factor, self.quality, self.reason)
@@ -39,14 +37,15 @@ class Value:
 class Measurement:
     """`quality` and `reason` judge the picture; no value is better than its picture.
 
-    values: every feature of `features_for(view)`, by name.
+    time: in seconds, on the clock of the frames.
+    values: each of the analyzer's `features`, by name.
     bubbles: (n, 5) left, top, right, bottom and diameter of each whole bubble, in source pixels.
     labels: the bubble that each pixel of the region's box belongs to, at the working scale, or
         -1 for none. Kept only on request, for overlays.
     """
 
     time: float
-    quality: int
+    quality: Quality
     reason: str
     values: dict[str, Value]
     bubbles: NDArray[np.float32] = field(default_factory=lambda: np.empty((0, 5), np.float32))

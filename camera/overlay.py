@@ -7,11 +7,11 @@ from camera.frames import Image
 from camera.measurement import Measurement
 from camera.view import View
 
-OUTLINE = (80, 255, 80)
-REGION = (255, 200, 0)
-ARROW = (0, 215, 255)
-PATCH = (255, 0, 255)
-ARROW_SECONDS = 0.5
+_OUTLINE = (80, 255, 80)
+_REGION = (255, 200, 0)
+_ARROW = (0, 215, 255)
+_PATCH = (255, 0, 255)
+_ARROW_SECONDS = 0.5
 
 
 def draw_overlay(
@@ -33,18 +33,18 @@ def draw_overlay(
         _draw_outlines(canvas[y : y + down, x : x + across], measurement.labels)
     if view.polygon:
         corners = np.round(np.array(view.polygon) * zoom).astype(np.int32)
-        cv2.polylines(canvas, [corners], True, REGION, line)
+        cv2.polylines(canvas, [corners], True, _REGION, line)
     elif view.roi:
-        cv2.rectangle(canvas, (x, y, across, down), REGION, line)
+        cv2.rectangle(canvas, (x, y, across, down), _REGION, line)
     if view.reference_patch:
-        cv2.rectangle(canvas, [int(part * zoom) for part in view.reference_patch], PATCH, line)
+        cv2.rectangle(canvas, [int(part * zoom) for part in view.reference_patch], _PATCH, line)
     vx, vy = (measurement.values[name].value for name in ("velocity_x", "velocity_y"))
     if vx is not None and vy is not None:
-        travel = np.array([vx, vy]) * ARROW_SECONDS * zoom
+        travel = np.array([vx, vy]) * _ARROW_SECONDS * zoom
         travel /= max(1.0, float(np.hypot(*travel)) / max(1.0, 0.45 * min(across, down)))
         start = np.array([x + across // 2, y + down // 2])
         ends = start.tolist(), np.round(start + travel).astype(int).tolist()
-        for colour, thickness in (((0, 0, 0), 5 * line), (ARROW, 2 * line)):
+        for colour, thickness in (((0, 0, 0), 5 * line), (_ARROW, 2 * line)):
             cv2.arrowedLine(canvas, *ends, colour, thickness, cv2.LINE_AA, tipLength=0.25)
     return canvas
 
@@ -52,5 +52,5 @@ def draw_overlay(
 def _draw_outlines(region: Image, labels: Image) -> None:
     size = region.shape[1], region.shape[0]
     labels = cv2.resize(labels, size, interpolation=cv2.INTER_NEAREST_EXACT)
-    region[:, 1:][labels[:, 1:] != labels[:, :-1]] = OUTLINE
-    region[1:][labels[1:] != labels[:-1]] = OUTLINE
+    region[:, 1:][labels[:, 1:] != labels[:, :-1]] = _OUTLINE
+    region[1:][labels[1:] != labels[:-1]] = _OUTLINE

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 Box = tuple[int, int, int, int]
 Polygon = tuple[tuple[float, float], ...]
 
+# Bounds the memory that one frame can take. 4K has a third as many.
+MAX_PIXELS = 25_000_000
+# In pixels a side: the patches that motion is tracked with are this wide.
 SMALLEST_REGION = 32
 
 
@@ -22,7 +25,8 @@ class View:
     reference_patch: a box on a fixed matt card. `reference_colour` is its red, green and blue
         (0 to 255) under the lamp as it was set up; without it, the card is taken to be neutral
         and only the lamp's tint is corrected.
-    lip_length (m), froth_height (m above the lip), air_flow (m3/min): for air recovery.
+
+    Raises `ViewError` for a setting that no picture could fit.
     """
 
     roi: Box | Polygon | None = None
@@ -30,24 +34,14 @@ class View:
     lip_direction: float | None = None
     reference_patch: Box | None = None
     reference_colour: tuple[float, float, float] | None = None
-    lip_length: float | None = None
-    froth_height: float | None = None
-    air_flow: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("mm_per_pixel", "lip_length", "froth_height", "air_flow"):
-            value = getattr(self, name)
-            if value is not None and not 0 < value < math.inf:
-                raise ViewError(f"{name} must be a number above 0, not {value}")
+        if self.mm_per_pixel is not None:
+            check_positive("mm_per_pixel", self.mm_per_pixel)
         if self.lip_direction is not None and not math.isfinite(self.lip_direction):
             raise ViewError("lip_direction must be an angle in degrees")
         self._check_region()
         self._check_patch()
-        overflow = {"lip_length", "froth_height", "air_flow"}
-        if any(getattr(self, name) is not None for name in overflow):
-            needed = sorted(overflow | {"mm_per_pixel", "lip_direction"})
-            if missing := [name for name in needed if getattr(self, name) is None]:
-                raise ViewError(f"air recovery also needs {', '.join(missing)}")
 
     @property
     def polygon(self) -> Polygon | None:
@@ -55,7 +49,7 @@ class View:
         return corners or None
 
     def region(self, width: int, height: int) -> Box:
-        """The box around the region, in a picture of this size. Raises if anything lies outside."""
+        """The box around the region. Raises `ViewError` if the view does not fit this size."""
         region = self._bounds() or (0, 0, width, height)
         for name, box in (("roi", region), ("reference_patch", self.reference_patch)):
             if box and (box[0] + box[2] > width or box[1] + box[3] > height):
@@ -104,6 +98,11 @@ class View:
                 raise ViewError("reference_colour needs a reference_patch")
             if not all(0 < level <= 255 for level in self.reference_colour):
                 raise ViewError("reference_colour is red, green and blue, above 0 and up to 255")
+
+
+def check_positive(name: str, value: float) -> None:
+    if not 0 < value < math.inf:
+        raise ViewError(f"{name} must be a number above 0, not {value}")
 
 
 def _check_box(name: str, box: Box, smallest: int) -> None:

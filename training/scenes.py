@@ -5,7 +5,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from training.layouts import Field, Layout, clouds, log_uniform, random_layout
+from training.arrangements import Arrangement, Field, clouds, log_uniform, random_arrangement
 from training.shading import shade, shade_wet
 
 SIZE = 256
@@ -14,7 +14,7 @@ RESOLVED_DEPTH = 1.3
 
 
 def scenes(seed: int, looks: int = 3) -> list[NDArray[np.uint8]]:
-    """Several looks of one layout, each (5, SIZE, SIZE): picture, valley, core, bubble, froth."""
+    """Looks of one arrangement, each (5, SIZE, SIZE): picture, valley, core, bubble, froth."""
     random = np.random.default_rng(seed)
     kind = random.random()
     is_packed, is_wet = kind < 0.62, kind < 0.2
@@ -22,11 +22,11 @@ def scenes(seed: int, looks: int = 3) -> list[NDArray[np.uint8]]:
     if not is_wet and random.random() < 0.05:
         diameter = random.uniform(2.5, 6.5)
     zoom = 2.0 if diameter < 14 else 1.0 if is_wet else random.choice([1.0, 1.0, 1.5]).item()
-    layout = random_layout(random, int(SIZE * zoom), diameter * zoom, is_packed, is_wet)
-    truth = _truth(layout, zoom)
+    arrangement = random_arrangement(random, int(SIZE * zoom), diameter * zoom, is_packed, is_wet)
+    truth = _truth(arrangement, zoom)
     made = []
     for _ in range(looks):
-        light = _shrink((shade_wet if is_wet else shade)(random, layout, diameter * zoom))
+        light = _shrink((shade_wet if is_wet else shade)(random, arrangement, diameter * zoom))
         light /= np.quantile(light[::4, ::4], 0.9)
         hidden = _obstacle(random)
         if hidden.any():
@@ -44,11 +44,11 @@ def _shrink(field: Field) -> Field:
     return np.asarray(small, np.float32)
 
 
-def _truth(layout: Layout, zoom: float) -> Field:
-    resolved = layout.owned & (layout.deepest >= RESOLVED_DEPTH * zoom)
-    depth = layout.depth * resolved
-    valley = np.exp(-(np.minimum(depth / (0.9 * zoom + 0.03 * layout.deepest), 5) ** 2))
-    core = np.clip((depth - 0.3) / (0.7 * np.maximum(layout.deepest, 0.5)), 0, 1)
+def _truth(arrangement: Arrangement, zoom: float) -> Field:
+    resolved = arrangement.owned & (arrangement.deepest >= RESOLVED_DEPTH * zoom)
+    depth = arrangement.depth * resolved
+    valley = np.exp(-(np.minimum(depth / (0.9 * zoom + 0.03 * arrangement.deepest), 5) ** 2))
+    core = np.clip((depth - 0.3) / (0.7 * np.maximum(arrangement.deepest, 0.5)), 0, 1)
     return np.stack([_shrink(part) for part in (valley, core, resolved)])
 
 
@@ -110,7 +110,7 @@ def backdrop(random: Generator) -> Field:
 
 
 def _streak(random: Generator, light: Field, longest: float) -> Field:
-    """Motion blur, mostly along the way that layouts are stretched."""
+    """Motion blur, mostly along the way that arrangements are stretched."""
     streak = np.zeros((31, 31), np.float32)
     turn = random.normal(np.pi / 2, 0.6)
     end = (

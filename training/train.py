@@ -16,7 +16,7 @@ from training.scenes import SIZE, scenes
 
 # Pictures and their side in one step. Whole scenes give the largest bubbles their surroundings.
 BATCHES = (6, 192), (6, 192), (4, SIZE)
-STEPS_PER_LAYOUT = 4
+STEPS_PER_ARRANGEMENT = 4
 # Valley, core, bubble and froth, each in four planes.
 WEIGHTS = torch.tensor([1.0, 2.0, 0.6, 0.4]).repeat_interleave(4).view(1, -1, 1, 1)
 
@@ -51,7 +51,7 @@ def train(steps: int) -> ValleyNet:
     pool = deque((scene for seed in range(100) for scene in scenes(seed)), maxlen=6000)
     losses = []
     for step in range(steps):
-        if step % STEPS_PER_LAYOUT == 0:
+        if step % STEPS_PER_ARRANGEMENT == 0:
             pool.extend(scenes(100 + step))
         pictures, answers = draw_batch(random, pool, *BATCHES[step % len(BATCHES)])
         with torch.autocast("cpu"):

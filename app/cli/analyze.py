@@ -61,19 +61,20 @@ def analyze(
     ] = None,
 ) -> None:
     """Measure the froth in a video, stream, image or folder of images."""
-    from camera.video.address import MAX_PIXELS, Address, AddressError, parse_address
+    from camera.view import MAX_PIXELS, View, ViewError
 
     # OpenCV reads this as it loads, and then refuses a larger image before unpacking it.
     os.environ["OPENCV_IO_MAX_IMAGE_PIXELS"] = str(MAX_PIXELS)
     from app.config.fields import secret_from
     from app.tools.analyze import run
     from app.tools.analyze.report import Outputs
+    from camera.derived import AirRecovery
+    from camera.video.address import Address, AddressError, parse_address
     from camera.video.capture import CaptureError
-    from camera.view import View, ViewError
 
     if fps is not None and not 1e-6 <= fps <= 1e6:
         raise InputError(f"--fps must be a number above 0, not {fps:g}")
-    pace = run.Pace(every, fps, _seconds(duration), jobs)
+    options = run.Options(every, fps, _seconds(duration), jobs)
     try:
         view = View(
             roi=_region(roi) if roi is not None else None,
@@ -81,17 +82,15 @@ def analyze(
             lip_direction=lip_direction,
             reference_patch=_box(reference_patch, "--reference-patch") if reference_patch else None,
             reference_colour=_colour(reference_colour) if reference_colour else None,
-            lip_length=lip_length,
-            froth_height=froth_height,
-            air_flow=air_flow,
         )
+        air_recovery = AirRecovery.from_settings(view, lip_length, froth_height, air_flow)
         # A folder may well be named 2024, which would otherwise be a device's number.
         if os.path.isdir(source) or os.path.isfile(source):  # noqa: PTH112, PTH113
             address = Address("file", source, source)
         else:
             password = secret_from(password_env, "--password-env") if password_env else None
             address = parse_address(source, username, password)
-        run.analyze(address, view, pace, Outputs(out, bubbles, histogram, overlay))
+        run.analyze(address, view, air_recovery, options, Outputs(out, bubbles, histogram, overlay))
     except (AddressError, CaptureError, ViewError) as error:
         raise InputError(str(error)) from None
 

@@ -23,7 +23,7 @@ def worker(
 
     from app.config.loading import load_plant
     from app.core.logs import start_logging
-    from app.parts.cameras.remote_worker import RemoteWorker, cameras_of, trials
+    from app.parts.cameras.remote_worker import RemoteWorker, cameras_of, probes
 
     plant = load_plant(config)
     name, cameras = cameras_of(name, plant.cameras)
@@ -35,9 +35,9 @@ def worker(
         return
     logging.disable()
     failures = []
-    for subject, trial in trials(name, cameras, plant.mqtt).items():
+    for subject, probe in probes(name, cameras, plant.mqtt).items():
         try:
-            typer.echo(f"{subject}: {trial()}")
+            typer.echo(f"{subject}: {probe()}")
         except InputError as error:
             failures.append(str(error))
     if failures:

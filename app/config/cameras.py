@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import (
     ByteSize,
@@ -20,15 +19,14 @@ from pydantic import (
 from app.config.fields import Duration, Id, PlantPath, Port, Section, secret_from
 from app.config.service import is_loopback
 from app.core.errors import InputError
+from camera.derived import AIR_TERMS, AirRecovery
 from camera.features import FEATURES, Feature, features_for
-from camera.video.address import MAX_PIXELS, Address, AddressError, parse_address
-from camera.view import Box, Polygon, View
+from camera.video.address import Address, AddressError, parse_address
+from camera.view import MAX_PIXELS, Box, Polygon, View
 from models.spec import FrothInput
 
 if TYPE_CHECKING:
     from camera.video.capture import Source
-
-OVERFLOW_KEYS = ("lip_length", "froth_height", "air_flow")
 
 Number = Annotated[float, Field(strict=True)]
 Side = Annotated[int, Field(ge=32, le=8192, strict=True)]
@@ -56,7 +54,6 @@ class CameraConfig(Section):
 
     @property
     def view(self) -> View:
-        """What the analysis needs. Air recovery is left to the service, which has the inputs."""
         return View(
             roi=self.roi,
             mm_per_pixel=self.mm_per_pixel,
@@ -66,17 +63,20 @@ class CameraConfig(Section):
         )
 
     @property
+    def air_recovery(self) -> AirRecovery | None:
+        """Worked out in the service, not in the camera's worker, since it may read inputs."""
+        return AirRecovery.from_settings(
+            self.view, self.lip_length, self.froth_height, self.air_flow
+        )
+
+    @property
     def features(self) -> tuple[Feature, ...]:
-        # Any positive number can stand in for an input here.
-        overflow: dict[str, Any] = {
-            key: 1.0 if key in self.input_tags else getattr(self, key) for key in OVERFLOW_KEYS
-        }
-        return features_for(replace(self.view, **overflow))
+        return features_for(self.view, with_air_recovery=self.air_recovery is not None)
 
     @property
     def input_tags(self) -> dict[str, str]:
         """The inputs that air recovery reads, by the key that names each."""
-        return {key: tag for key in OVERFLOW_KEYS if isinstance(tag := getattr(self, key), str)}
+        return {key: tag for key in AIR_TERMS if isinstance(tag := getattr(self, key), str)}
 
     @property
     def label(self) -> str:
@@ -84,6 +84,7 @@ class CameraConfig(Section):
         return parse_address(self.source.get_secret_value(), "anyone").label
 
     def address(self) -> Address:
+        """With its password. Raises `InputError` if that is not in the environment."""
         password = secret_from(self.password_env, "password_env") if self.password_env else None
         try:
             return parse_address(self.source.get_secret_value(), self.username, password)
@@ -105,7 +106,7 @@ class CameraConfig(Section):
             return str(folder / Path(address.target).expanduser())
         return str(source)
 
-    @field_validator("roi", *OVERFLOW_KEYS, mode="wrap")
+    @field_validator("roi", *AIR_TERMS, mode="wrap")
     @classmethod
     def _one_message_for_a_choice(
         cls, value: object, validate: ValidatorFunctionWrapHandler, info: ValidationInfo
@@ -123,7 +124,7 @@ class CameraConfig(Section):
     def _consistent(self) -> Self:
         password = "any" if self.password_env else None
         parse_address(self.source.get_secret_value(), self.username, password)
-        _ = self.features
+        _ = self.features  # checks the view and the terms of air recovery
         if self.frame_size:
             if self.frame_size[0] * self.frame_size[1] > MAX_PIXELS:
                 raise ValueError(f"frame_size is over the limit of {MAX_PIXELS / 1e6:g} megapixels")

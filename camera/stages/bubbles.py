@@ -1,4 +1,7 @@
-"""Finds the bubbles at a scale that suits their size, and measures them."""
+"""Finds the bubbles, and measures their size and loading.
+
+A watershed turns the valley maps into one label for each bubble, at a scale that suits their size.
+"""
 
 from dataclasses import dataclass
 
@@ -8,15 +11,37 @@ import numpy as np
 from camera.frames import Image
 from camera.stages.picture import Picture
 from camera.stages.valleys import ValleyMaps, find_valleys
-from camera.stages.watershed import FIRST_BUBBLE, OUTSIDE, UNRESOLVED, label_bubbles
 
+# Labels that are not bubbles: outside the froth, and gaps or froth too fine to resolve.
+OUTSIDE, UNRESOLVED = 1, 2
+FIRST_BUBBLE = 3
+
+# Sizes are in working pixels. A smaller area than this is about 4 across, and may be a speck.
 _SMALLEST_AREA = 12
-# Froth whose typical bubble is under this many working pixels is measured again, at a finer scale.
-FINEST_DIAMETER = 11.0
-_UNRESOLVED_DIAMETER = 3.0
+# Froth whose typical bubble is smaller is measured again at a finer scale, which takes longer.
+_FINEST_DIAMETER = 11.0
+_UNRESOLVED_DIAMETER = 3.0  # stands for froth that is mostly too fine to resolve
 # A picture larger than this, but too small to halve, is shrunk by a fifth.
 _QUICK_PIXELS = 320_000
 _MOST_PIXELS = 3840 * 2160
+
+# Levels of the valley maps, 0 to 255. A lower core level finds more faint bubbles, but lets
+# neighbouring cores run together.
+_SHARPENING, _CORE_LEVEL = 2.0, 150
+_BUBBLE_LEVEL, _FROTH_LEVEL = 160, 110
+# Basins are joined where the valley is fainter than this along a wide opening: a multiple of the
+# root of the basin's area, about a fifth of its outline. They trade split bubbles for merged ones.
+_FAINT_VALLEY, _WIDE_OPENING = 27, 0.8
+# Each level is a pass over the picture. More would place the borders more exactly.
+_WATER_LEVELS = 110, 126, 142, 160, 182, 212, 255, 255, 255
+# Flooding in strides ends when one gains less than this share of the picture.
+_MOST_STRIDES, _LEAST_GAIN = 24, 0.001
+
+# Levels of the core map: a bubble's top is about half of its area, inside a ring of shoulder.
+_SHOULDER, _TOP = 60, 105
+# A window is darker than these shares of the median top or shoulder. Higher, and shading counts.
+_WINDOW_OF_TOP, _WINDOW_OF_SHOULDER = 0.72, 0.88
+_LOADING_PIXELS = 40_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,8 +74,8 @@ def find_bubbles(picture: Picture) -> Bubbles:
     is_between = picture.working_step == 1 and picture.width * picture.height > _QUICK_PIXELS
     bubbles = _segment(picture, 1.25 if is_between else picture.working_step)
     finest = picture.step_for(_MOST_PIXELS)
-    while bubbles.step > finest and bubbles.typical_diameter < FINEST_DIAMETER:
-        step = int(bubbles.step * bubbles.typical_diameter / FINEST_DIAMETER)
+    while bubbles.step > finest and bubbles.typical_diameter < _FINEST_DIAMETER:
+        step = int(bubbles.step * bubbles.typical_diameter / _FINEST_DIAMETER)
         bubbles = _segment(picture, max(finest, step))
     return bubbles
 
@@ -58,7 +83,7 @@ def find_bubbles(picture: Picture) -> Bubbles:
 def _segment(picture: Picture, step: float) -> Bubbles:
     mask = picture.mask(step)
     maps = find_valleys(picture.grey(step), mask)
-    labels = label_bubbles(maps, mask)
+    labels = _watershed(maps, mask)
     areas, boxes, is_cut = _extents(labels)
     keep = ~is_cut & (areas >= _SMALLEST_AREA)
     keep[:FIRST_BUBBLE] = False
@@ -100,7 +125,134 @@ def _diameter(area: Image) -> Image:
     return np.asarray(np.sqrt(4 / np.pi * area))
 
 
+def _watershed(maps: ValleyMaps, mask: Image | None) -> Image:
+    """Flood outward from each core until basins meet, in the middle of the valley between them.
+
+    The water rises a level at a time over the whole picture. That is several times quicker than
+    OpenCV's pixel queue, which also follows steps in colour rather than altitude.
+    """
+    labels, count = _seeds(maps)
+    is_bubble = _above(maps.bubble, _BUBBLE_LEVEL)
+    labels = cv2.copyTo(labels, is_bubble)
+
+    # Large bubbles have wide flanks with no valley on them, which the water crosses in strides.
+    is_flat = cv2.bitwise_and(is_bubble, cv2.bitwise_not(_above(maps.valley, _FAINT_VALLEY)))
+    is_open = cv2.erode(is_flat, _square(7))
+    flooded = 0
+    for _ in range(_MOST_STRIDES):
+        _spread(labels, is_open, 9)
+        before, flooded = flooded, cv2.countNonZero(labels)
+        if flooded - before < _LEAST_GAIN * labels.size:
+            break
+    for _ in range(3):
+        _spread(labels, is_flat, 3)
+    altitude = cv2.addWeighted(maps.valley, 0.5, maps.core, -0.5, 128)
+    for level in _WATER_LEVELS:
+        _spread(labels, cv2.subtract(is_bubble, _above(altitude, level)), 3)
+
+    labels = _join_fragments(labels, count, is_flat)
+    if (outside := _not_froth(maps.froth)) is not None:
+        labels[outside] = OUTSIDE
+    if mask is not None:
+        labels[mask == 0] = OUTSIDE
+    return labels
+
+
+def _spread(labels: Image, allowed: Image, side: int) -> None:
+    """Give each allowed pixel that has no label one from the square around it."""
+    waiting = cv2.bitwise_and(allowed, np.equal(labels, 0).view(np.uint8))
+    cv2.copyTo(cv2.dilate(labels, _square(side)), waiting, labels)
+
+
+def _seeds(maps: ValleyMaps) -> tuple[Image, int]:
+    """A label on each bubble's core, from FIRST_BUBBLE up, and 0 elsewhere; and the count."""
+    # Small bubbles have lower cores than large ones. Sharpening evens that out.
+    around = cv2.blur(maps.core, (7, 7))
+    sharp = cv2.addWeighted(maps.core, 1 + _SHARPENING, around, -_SHARPENING, 0)
+    height = cv2.addWeighted(sharp, 1, maps.valley, -0.5, 0)
+    is_core = _above(height, _CORE_LEVEL)
+    count, cores = _connected(is_core)
+    # OpenCV dilates no 32-bit integers.
+    labels: Image = cores.astype(np.uint16 if count + FIRST_BUBBLE < 2**16 else np.float32)
+    labels += (is_core & (FIRST_BUBBLE - 1)).astype(labels.dtype)
+    return labels, count + FIRST_BUBBLE - 1
+
+
+def _join_fragments(labels: Image, count: int, is_flat: Image) -> Image:
+    """A basin that lies open to a larger one, with no valley between them, is part of it."""
+    flat, width = labels.ravel(), labels.shape[1]
+    is_open = is_flat.ravel() > 0
+    is_open[width - 1 :: width] = False
+    meetings = []
+    for offset in (1, width):
+        where = np.flatnonzero((flat[:-offset] != flat[offset:]) & is_open[:-offset])
+        meetings.append(np.stack([flat[where], flat[where + offset]]))
+    pairs = np.concatenate(meetings, axis=1).astype(np.intp)
+
+    links, lengths = np.unique(pairs[0] * count + pairs[1], return_counts=True)
+    pairs = np.stack(np.divmod(links, count))
+    lengths *= pairs.all(axis=0)
+    areas = cv2.calcHist([labels], [0], None, [count], [0, count]).ravel()
+    owners = np.arange(count, dtype=np.int32)
+    while (joined := _joins(owners[pairs], lengths, np.bincount(owners, areas, count))) is not None:
+        owners = joined[owners]
+    owners[0] = UNRESOLVED
+    if labels.dtype == np.uint16:
+        return cv2.LUT(labels, np.pad(owners, (0, 2**16 - count)))
+    return owners[labels.astype(np.intp)]
+
+
+def _joins(pairs: Image, lengths: Image, areas: Image) -> Image | None:
+    """The basin that each joins, given (2, n) neighbours and the length open between them."""
+    count = len(areas)
+    by_size = np.argsort(areas, kind="stable")
+    is_apart = pairs[0] != pairs[1]
+    first, second = np.argsort(by_size)[pairs[:, is_apart]]
+    keys = np.minimum(first, second) * count + np.maximum(first, second)
+    links, link_of = np.unique(keys, return_inverse=True)
+    lengths = np.bincount(link_of, lengths[is_apart])
+    smaller, larger = by_size[np.stack(np.divmod(links, count))]
+    wide = np.flatnonzero(lengths > _WIDE_OPENING * np.sqrt(areas[smaller]))
+    if not len(wide):
+        return None
+    # The widest opening is assigned last, and so wins.
+    wide = wide[np.argsort(lengths[wide], kind="stable")]
+    joined = np.arange(count, dtype=np.int32)
+    joined[smaller[wide]] = larger[wide]
+    while not np.array_equal(joined, further := joined[joined]):
+        joined = further
+    return joined
+
+
+def _not_froth(froth: Image) -> Image | None:
+    """Rims and launders reach in from the border. A small doubtful patch amid froth is froth."""
+    is_doubtful = cv2.blur(np.ascontiguousarray(froth[::4, ::4]), (5, 5)) < _FROTH_LEVEL
+    if not is_doubtful.any():
+        return None
+    _, parts = _connected(is_doubtful)
+    shares = np.bincount(parts.ravel()) / parts.size
+    is_outside = shares > 0.03
+    on_border = np.concatenate([parts[0], parts[-1], parts[:, 0], parts[:, -1]])
+    is_outside[on_border] = shares[on_border] > 0.005
+    is_outside[0] = False
+    outside = cv2.resize(is_outside.view(np.uint8)[parts], froth.shape[::-1])
+    return np.asarray(outside.view(bool))
+
+
+def _above(levels: Image, level: int) -> Image:
+    return cv2.threshold(levels, level, 255, cv2.THRESH_BINARY)[1]
+
+
+def _square(side: int) -> Image:
+    return np.ones((side, side), np.uint8)
+
+
+def _connected(mask: Image) -> tuple[int, Image]:
+    return cv2.connectedComponents(mask.view(np.uint8), connectivity=4, ltype=cv2.CV_32S)
+
+
 def size_features(diameters: Image) -> dict[str, float]:
+    """In the unit of `diameters`, of which there must be one or more."""
     diameters = diameters.astype(np.float64)
     d10, d50, d90 = np.percentile(diameters, (10, 50, 90)).tolist()
     return {
@@ -110,3 +262,38 @@ def size_features(diameters: Image) -> dict[str, float]:
         "bubble_d50": d50,
         "bubble_d90": d90,
     }
+
+
+def measure_loading(picture: Picture, bubbles: Bubbles) -> float | None:
+    """The share of the bubbles' tops that is not much darker than the loaded froth near them.
+
+    A film that carries no solids is clear, and shows as a dark window. None if no top is in view.
+    """
+    stride = int((bubbles.labels.size / _LOADING_PIXELS) ** 0.5) or 1
+    grey, core, labels = (
+        np.ascontiguousarray(each[::stride, ::stride])
+        for each in (picture.grey(bubbles.step), bubbles.maps.core, bubbles.labels)
+    )
+    is_bubble = labels >= FIRST_BUBBLE
+    top = is_bubble & (core > _TOP)
+    shoulder = is_bubble & (core > _SHOULDER) & ~top
+    if not top.any():
+        return None
+    # Dividing by the light over a wide area takes out an unevenly lit view.
+    reach = max(min(grey.shape) // 3, round(3 * bubbles.typical_diameter / stride))
+    even = cv2.divide(grey, cv2.blur(grey, (reach, reach)), scale=80)
+    on_tops, on_shoulders = (_cumulative(even, part) for part in (top, shoulder))
+    # A loaded top outshines the shoulders. Solids drain to those, so they stay bright when most
+    # tops are clear.
+    darkest_loaded = max(
+        _WINDOW_OF_TOP * np.searchsorted(on_tops, 0.5),
+        _WINDOW_OF_SHOULDER * np.searchsorted(on_shoulders, 0.5),
+    )
+    return 1 - float(np.interp(darkest_loaded, np.arange(256), on_tops))
+
+
+def _cumulative(grey: Image, mask: Image) -> Image:
+    counts = np.cumsum(
+        cv2.calcHist([grey], [0], mask.view(np.uint8), [256], [0, 256]), dtype=np.float64
+    )
+    return np.asarray(counts / counts[-1] if counts[-1] else counts + 1)

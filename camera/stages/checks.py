@@ -1,4 +1,9 @@
-"""Judges whether a picture can be measured, and says what to do if it cannot."""
+"""Judges whether a picture can be measured, and says what to do if it cannot.
+
+Each check has a limit past which the picture is uncertain, and one past which it is bad. They lie
+between what good real footage shows and what the same footage shows when it is spoilt. Stricter
+limits would catch a fault sooner, and doubt more good pictures.
+"""
 
 from typing import NamedTuple
 
@@ -6,14 +11,14 @@ import cv2
 import numpy as np
 
 from camera.frames import Image
-from camera.measurement import BAD, GOOD, UNCERTAIN
 from camera.stages.picture import Picture
+from common.quality import Quality
 
-_BLOCK = 16
-_ROWS_SAMPLED = 4
+# Damage is looked for in blocks of this many working pixels a side, on a few rows of each.
+_BLOCK, _ROWS_A_BLOCK = 16, 4
 # Nearer pixels than this may share one flat block of a hard-compressed picture.
 _APART = 4
-_LOW_CONTRAST = 0.06
+_LOW_CONTRAST = 0.06  # the steepest edges' grey levels a pixel, over the mean grey
 
 FROZEN = "The picture is frozen: restart the camera, or check that the froth moves"
 DARK = "The picture is dark: check the lamp and the exposure"
@@ -26,43 +31,43 @@ LOST = "Little of the froth could be followed between frames: raise the frame ra
 NO_FROTH = "There is little or no froth in view: check the cell's level, the camera's aim and roi"
 
 
-class Verdict(NamedTuple):
-    quality: int = GOOD
+class Rating(NamedTuple):
+    quality: Quality = Quality.GOOD
     reason: str = ""
 
 
-SOUND = Verdict()
+NO_FAULT = Rating()
 
 
-def worst(*verdicts: Verdict) -> Verdict:
+def worst(*ratings: Rating) -> Rating:
     """The first of the lowest quality."""
-    return min(verdicts, key=lambda verdict: verdict.quality)
+    return min(ratings, key=lambda rating: rating.quality)
 
 
-def _over(value: float, uncertain: float, bad: float, reason: str) -> Verdict:
+def _over(value: float, uncertain: float, bad: float, reason: str) -> Rating:
     if value <= uncertain:
-        return SOUND
-    return Verdict(BAD if value > bad else UNCERTAIN, reason)
+        return NO_FAULT
+    return Rating(Quality.BAD if value > bad else Quality.UNCERTAIN, reason)
 
 
-def _under(value: float, uncertain: float, bad: float, reason: str) -> Verdict:
+def _under(value: float, uncertain: float, bad: float, reason: str) -> Rating:
     return _over(-value, -uncertain, -bad, reason)
 
 
-def judge_stillness(unchanged_for: float) -> Verdict:
-    return _over(unchanged_for, 1.0, 2.5, FROZEN)
+def judge_stillness(unchanged_seconds: float) -> Rating:
+    return _over(unchanged_seconds, 1.0, 2.5, FROZEN)
 
 
-def judge_froth_share(share: float) -> Verdict:
+def judge_froth_share(share: float) -> Rating:
     return _under(share, 0.64, 0.42, NO_FROTH)
 
 
-def judge_tracking(support: float, similarity: float) -> Verdict:
+def judge_tracking(support: float, similarity: float) -> Rating:
     """Unrelated pictures of froth match in places, since bubbles look alike, but not as a whole."""
     return worst(_under(support, 0.2, 0.05, LOST), _under(similarity, 0.4, 0.3, LOST))
 
 
-def judge_picture(picture: Picture) -> Verdict:
+def judge_picture(picture: Picture) -> Rating:
     """Causes come before what they lead to: a dark picture also lacks contrast."""
     step = picture.working_step
     grey, mask = picture.grey(step), picture.mask(step)
@@ -75,7 +80,7 @@ def judge_picture(picture: Picture) -> Verdict:
     if contrast < _LOW_CONTRAST and step > 1:
         # Fine froth shows its contrast only at full size.
         contrast = max(contrast, _steepest(cv2.pyrDown(picture.grey(1)), picture.mask(2)) / level)
-    verdicts = (
+    ratings = (
         _under(picture.mean, 25, 15, DARK),
         _under(brightest, 70, 40, DARK),
         _over(float(picture.levels[250:].sum()), 0.25, 0.5, WASHED_OUT),
@@ -85,13 +90,13 @@ def judge_picture(picture: Picture) -> Verdict:
         _over(blank, 0.1, 0.45, GREY),
         _over(smeared, 0.08, 0.45, SMEARED),
         # Halving a sharp picture leaves its edges as steep; halving a blurred one doubles them.
-        _under(2 * fine / coarse, 1.22, 1.09, BLURRED) if coarse > 2 else SOUND,
+        _under(2 * fine / coarse, 1.22, 1.09, BLURRED) if coarse > 2 else NO_FAULT,
         _under(contrast, _LOW_CONTRAST, 0.025, FOGGED),
         _under(picture.spread / level, 0.1, 0.04, FOGGED),
         # In plain noise, a pixel is as far from its neighbour as from any other: 1.13 spreads.
         _over(_graininess(picture), 0.95, 0.95, NO_FROTH),
     )
-    return worst(*verdicts)
+    return worst(*ratings)
 
 
 def _graininess(picture: Picture) -> float:
@@ -119,7 +124,7 @@ def _damage(picture: Picture, grey: Image, mask: Image | None) -> tuple[float, f
     """The shares of blocks that a decoder left blank, or filled by repeating the row above."""
     rows, columns = (max(1, (side - _APART) // _BLOCK) for side in grey.shape)
     height, width = rows * _BLOCK, columns * _BLOCK
-    skip = _BLOCK // _ROWS_SAMPLED
+    skip = _BLOCK // _ROWS_A_BLOCK
     here = grey[:height:skip, :width]
     across, down = (
         cv2.resize(

@@ -7,23 +7,29 @@ import cv2
 import numpy as np
 
 from camera.frames import Image
-from camera.stages.bubbles import Bubbles
+from camera.stages.bubbles import FIRST_BUBBLE, UNRESOLVED, Bubbles
 from camera.stages.motion import Motion
 from camera.stages.picture import Picture
-from camera.stages.watershed import FIRST_BUBBLE, UNRESOLVED
 
-STABILITY_SECONDS = 0.2
+# Stability is scaled to this time between frames, as if the correlation decayed exponentially.
+_STABILITY_SECONDS = 0.2
 # A bubble has burst if this much of its pattern is new: 0 is the same, 1 unrelated.
+# Lower, and bubbles that only deform count too.
 _BURST = 0.3
 # Noise would burst a bubble that shows little pattern, so each is granted this much of the usual.
 _PATTERN_FLOOR = 0.3
 # Smaller bubbles than this alias, and so seem to change as they move.
 _FINEST_DIAMETER = 7
+# The flow is worked out on a grid. A finer one follows shear better, and costs more.
 _FLOW_CELLS = 900
 
 
 class Change(NamedTuple):
-    """`similarity` is the correlation of the two pictures once they are aligned."""
+    """`similarity` is the correlation of the two pictures once they are aligned, 0 to 1.
+
+    stability: the same, scaled to 0.2 s between them.
+    collapse_rate: -ln(1 - b) a second, where b is the share of the bubbles' area that burst.
+    """
 
     similarity: float
     stability: float
@@ -62,7 +68,7 @@ def measure_change(
     burst_share = areas[has_burst].sum() / (areas[FIRST_BUBBLE:].sum() + 1)
     return Change(
         similarity,
-        similarity ** (STABILITY_SECONDS / seconds),
+        similarity ** (_STABILITY_SECONDS / seconds),
         abs(math.log1p(-burst_share)) / seconds,
     )
 

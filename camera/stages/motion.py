@@ -1,4 +1,8 @@
-"""How far the froth moved: SIFT's guesses, checked and refined by Lucas-Kanade tracking."""
+"""How far the froth moved between two pictures.
+
+SIFT matches, or else phase correlation, give first guesses that are good to a few pixels however
+far it moved. Lucas-Kanade tracking tests each guess all over the froth, and refines the tracks.
+"""
 
 import math
 from dataclasses import dataclass
@@ -8,19 +12,22 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from camera.frames import Image
-from camera.stages.matching import correlated_shifts, matched_shifts
-from camera.stages.picture import Picture
+from camera.stages.picture import Keypoints, Picture
 
+# A SIFT match counts if its distance is under this share of the next best's. That is lenient, as
+# bubbles look alike, so a guess needs several matches that agree.
+_RATIO_TEST, _FEWEST_MATCHES = 0.85, 3
+# More tracks steady the velocity, and each costs time.
 _TRACKS = 140
-_WINDOW = 16
-_FINE_WINDOW = 24
-_FINE_PATCH = 32
+# Sides in pixels, at the tracking scale and at full size. A larger window is less often lost, but
+# blends moves that differ.
+_WINDOW, _FINE_WINDOW, _FINE_PATCH = 16, 24, 32
 # A track is kept if its patch differs from its match by less than this share of its own contrast.
 _WORST_MISMATCH = 0.65
 _FEWEST_TRACKS = 4
 # Neighbouring tracks agree to within this many pixels, and this share of their length.
-_AGREEMENT, _SHEAR, _VOTES = 1.2, 0.2, 2
-# In source pixels a frame.
+_AGREEMENT, _SHEAR, _FEWEST_AGREEING = 1.2, 0.2, 2
+# In source pixels a frame. Higher, and slow froth is taken for a rim; lower, and noise for motion.
 _STILL, _SLOWEST_DRIFT = 0.1, 0.15
 _STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.01
 
@@ -39,7 +46,10 @@ class Motion:
 
 
 def measure_motion(before: Picture, after: Picture, froth: Image) -> Motion | None:
-    """`froth` is a map of `after`, at any scale, that is 0 where there is nothing to follow."""
+    """`froth` is a map of `after`, at any scale, that is 0 where there is nothing to follow.
+
+    None if too few points could be followed.
+    """
     step = after.tracking_step
     old, new = before.grey(step), after.grey(step)
     points = _corners(new, froth)
@@ -48,6 +58,7 @@ def measure_motion(before: Picture, after: Picture, froth: Image) -> Motion | No
     tracks = _Tracks(old, new, points)
     tracks.follow([*matched_shifts(before.keypoints(), after.keypoints()), np.zeros(2)])
     found = tracks.coherent()
+    # Many points were lost and few of the rest move, so the guesses may have missed the froth.
     if found.mean() < 0.7 and np.mean(found & (np.hypot(*tracks.moves.T) > _STILL)) < 0.35:
         tracks.follow(correlated_shifts(old, new))
         found = tracks.coherent()
@@ -61,10 +72,46 @@ def measure_motion(before: Picture, after: Picture, froth: Image) -> Motion | No
         return None
     shift = _typical(moves[moving])
     # Tracks far from the rest, or on froth that has just come into view, matched a look-alike.
-    astray = np.hypot(*(moves - shift).T)
-    moving &= astray <= 0.5 + 5 * np.median(astray[moving])
+    distances = np.hypot(*(moves - shift).T)
+    moving &= distances <= 0.5 + 5 * np.median(distances[moving])
     moving &= ((ends >= shift) & (ends - shift < (after.width, after.height))).all(axis=1)
     return Motion(shift, float(support), ends[moving], moves[moving]) if moving.any() else None
+
+
+def matched_shifts(start: Keypoints, end: Keypoints) -> list[Image]:
+    """The shifts that most SIFT matches agree on. A still rim gives one, the froth another."""
+    if min(len(start.positions), len(end.positions)) < _FEWEST_MATCHES:
+        return []
+    pairs = [
+        (best.queryIdx, best.trainIdx)
+        for best, second in cv2.BFMatcher().knnMatch(start.descriptors, end.descriptors, k=2)
+        if best.distance < _RATIO_TEST * second.distance
+    ]
+    first, last = np.array(pairs, int).reshape(-1, 2).T
+    moves = end.positions[last] - start.positions[first]
+    shifts: list[Image] = []
+    while len(moves) >= _FEWEST_MATCHES and len(shifts) < 3:
+        reach = 0.7 * start.pixel + 0.15 * np.hypot(*moves.T)
+        agree = np.linalg.norm(moves[:, None] - moves, axis=2) < reach[:, None]
+        largest_group = agree[agree.sum(axis=1).argmax()]
+        if largest_group.sum() < _FEWEST_MATCHES:
+            break
+        shifts.append(moves[largest_group].mean(axis=0))
+        moves = moves[~largest_group]
+    return shifts
+
+
+def correlated_shifts(start: Image, end: Image) -> list[Image]:
+    """The two highest peaks of the phase correlation, for froth too fine or even for SIFT."""
+    spectra = [np.fft.rfft2(grey.astype(np.float32) - float(grey.mean())) for grey in (start, end)]
+    cross = spectra[1] * spectra[0].conj()
+    surface = np.fft.fftshift(np.fft.irfft2(cross / (np.abs(cross) ** 0.8 + 1e-6), start.shape))
+    shifts = []
+    for _ in range(2):
+        row, column = divmod(int(surface.argmax()), surface.shape[1])
+        shifts.append(np.array([column - start.shape[1] // 2, row - start.shape[0] // 2], float))
+        surface[max(0, row - 2) : row + 3, max(0, column - 2) : column + 3] = 0
+    return shifts
 
 
 def _corners(grey: Image, froth: Image) -> Image:
@@ -132,16 +179,16 @@ class _Tracks:
                 self._try(np.arange(len(self._points)), shift, levels=1)
         # Froth shears and turns: try each point again with the moves of the tracks around it.
         around = np.median(self._neighbours_moves(), axis=1)
-        astray = np.flatnonzero(np.hypot(*(around - self.moves).T) > 0.5)
-        if len(astray):
-            self._try(astray, around[astray], levels=0)
+        outlying = np.flatnonzero(np.hypot(*(around - self.moves).T) > 0.5)
+        if len(outlying):
+            self._try(outlying, around[outlying], levels=0)
 
     def coherent(self) -> Image:
         """Bubbles look alike, so a match counts only if tracks near it moved the same way."""
         apart = np.linalg.norm(self._neighbours_moves() - self.moves[:, None], axis=2)
         allowed = _AGREEMENT + _SHEAR * np.hypot(*self.moves.T)
         agreeing = (apart < allowed[:, None]).sum(axis=1)
-        return np.asarray((self._mismatch < _WORST_MISMATCH) & (agreeing >= _VOTES))
+        return np.asarray((self._mismatch < _WORST_MISMATCH) & (agreeing >= _FEWEST_AGREEING))
 
     def _neighbours_moves(self) -> Image:
         """(n, k, 2) moves of the nearest other points that matched; NaN if there are too few."""
@@ -180,8 +227,8 @@ def _refine(old: Image, new: Image, ends: Image, moves: Image, step: int) -> Ima
     whole = new_corners - old_corners
     starts, error = _track(new_strip, old_strip, middles, middles + whole - moves, _FINE_WINDOW, 0)
     refined = whole + middles - starts
-    is_sound = np.isfinite(error) & (np.abs(starts - middles).max(axis=1) < 3)
-    return np.where((is_sound & (np.hypot(*(refined - moves).T) < step))[:, None], refined, moves)
+    is_kept = np.isfinite(error) & (np.abs(starts - middles).max(axis=1) < 3)
+    return np.where((is_kept & (np.hypot(*(refined - moves).T) < step))[:, None], refined, moves)
 
 
 def _moving(moves: Image, lost: int) -> Image:

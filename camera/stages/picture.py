@@ -2,29 +2,43 @@
 
 import math
 import threading
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from camera.frames import Image
-from camera.stages.matching import Keypoints, find_keypoints
 from camera.view import View
 
-# 800x600 is analysed as it is, 720p at a half, 1080p at a third and 4K at a fifth.
-WORKING_PIXELS = 500_000
-TRACKING_PIXELS = 200_000
-_LEVEL_SAMPLES = 100_000
+# Finer scales resolve smaller bubbles, and cost time in step with their pixels. 800x600 is not
+# shrunk for the working scale, 720p goes to a half, 1080p to a third and 4K to a fifth.
+_WORKING_PIXELS = 500_000
+_TRACKING_PIXELS = 200_000
+_HISTOGRAM_PIXELS = 100_000
+# SIFT doubles what it is given, so a thumbnail is enough and takes about 2 ms.
+_THUMBNAIL_PIXELS, _MOST_KEYPOINTS = 6_500, 56
+
+
+class Keypoints(NamedTuple):
+    """Positions are in pixels of the picture given; `pixel` is the thumbnail's pixel in those."""
+
+    positions: Image
+    descriptors: Image
+    pixel: float
 
 
 class Picture:
-    """Everything here is of the box around the region; `mask` picks a polygon out of it."""
+    """Everything here is of the box around the region; `mask` picks a polygon out of it.
+
+    A `step` is the factor by which a scale is smaller than the source.
+    """
 
     def __init__(self, image: Image, view: View) -> None:
         self.left, self.top, self.width, self.height = view.region(image.shape[1], image.shape[0])
         self.image = image[self.top : self.top + self.height, self.left : self.left + self.width]
         self._polygon = view.polygon
-        self.working_step = self.step_for(WORKING_PIXELS)
-        self.tracking_step = self.step_for(TRACKING_PIXELS)
+        self.working_step = self.step_for(_WORKING_PIXELS)
+        self.tracking_step = self.step_for(_TRACKING_PIXELS)
         self._shrunk: dict[float, Image] = {
             1: self.image if image.ndim == 2 else cv2.cvtColor(self.image, cv2.COLOR_BGR2GRAY)
         }
@@ -32,15 +46,15 @@ class Picture:
         self._keypoints: Keypoints | None = None
         self._lock = threading.Lock()
 
-        # The share of the region at each grey level: sampled, as shrinking would blend the levels.
-        stride = self.step_for(_LEVEL_SAMPLES)
+        # The share of the region at each grey level, from a grid: shrinking would blend levels.
+        stride = self.step_for(_HISTOGRAM_PIXELS)
         mask = self.mask(stride)
-        sample = self.grey(1)[: self.height // stride * stride : stride, ::stride]
-        sample = sample[:, : self.width // stride]
-        counts = cv2.calcHist([sample], [0], mask, [256], [0, 256]).ravel()
+        sparse = self.grey(1)[: self.height // stride * stride : stride, ::stride]
+        sparse = sparse[:, : self.width // stride]
+        counts = cv2.calcHist([sparse], [0], mask, [256], [0, 256]).ravel()
         self.levels: Image = counts.astype(np.float64) / max(1.0, float(counts.sum()))
         self.mean = float(self.levels @ np.arange(256))
-        self.spread = math.sqrt(self.moment(2))
+        self.spread = math.sqrt(self.central_moment(2))
 
     def step_for(self, pixels: int) -> int:
         """The least whole factor that shrinks the box to this many pixels, or to a thin strip."""
@@ -50,7 +64,7 @@ class Picture:
     def grey(self, step: float) -> Image:
         """Means of `step` x `step` pixels. Rows and columns left over are dropped."""
         if step not in self._shrunk:
-            self._shrunk[step] = shrink(self._shrunk[1], step)
+            self._shrunk[step] = _shrink(self._shrunk[1], step)
         return self._shrunk[step]
 
     def mask(self, step: float) -> Image | None:
@@ -71,11 +85,11 @@ class Picture:
                 self._keypoints = find_keypoints(self.grey(step), self.mask(step))
             return self._keypoints
 
-    def moment(self, order: int) -> float:
+    def central_moment(self, order: int) -> float:
         return float(self.levels @ (np.arange(256) - self.mean) ** order)
 
 
-def shrink(image: Image, factor: float) -> Image:
+def _shrink(image: Image, factor: float) -> Image:
     """Block means. OpenCV's area resize is quick only when it halves."""
     height, width = (int(side / factor) for side in image.shape)
     step = int(factor)
@@ -95,3 +109,15 @@ def shrink(image: Image, factor: float) -> Image:
         cv2.blur(rows, (step, 1)), (width, height), interpolation=cv2.INTER_NEAREST_EXACT
     )
     return np.asarray(cv2.convertScaleAbs(sums, alpha=1 / step))
+
+
+def find_keypoints(grey: Image, mask: Image | None) -> Keypoints:
+    pixel = max(1.0, min(math.sqrt(grey.size / _THUMBNAIL_PIXELS), min(grey.shape) / 32))
+    thumbnail = cv2.resize(grey, None, fx=1 / pixel, fy=1 / pixel, interpolation=cv2.INTER_AREA)
+    # Fine froth averages out to a faint pattern, which SIFT's contrast threshold would drop.
+    cv2.normalize(thumbnail, thumbnail, 0, 255, cv2.NORM_MINMAX)
+    if mask is not None:
+        mask = cv2.resize(mask, thumbnail.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    sift = cv2.SIFT.create(_MOST_KEYPOINTS, 2, contrastThreshold=0.02, sigma=1.3)
+    found, descriptors = sift.detectAndCompute(thumbnail, mask)
+    return Keypoints(np.reshape([point.pt for point in found], (-1, 2)) * pixel, descriptors, pixel)

@@ -21,7 +21,7 @@ _STRIDE = 32
 # Larger pictures go through in tiles, which bounds memory. Only fine froth is ever that large.
 _LARGEST_TILE = 520_000
 _TILE_SIDE = 448
-_TILE_MARGIN = 32
+_TILE_MARGIN = 32  # of overlap, so that a bubble on a seam keeps some of its surroundings
 
 
 class ValleyMaps(NamedTuple):
@@ -39,6 +39,7 @@ class ValleyMaps(NamedTuple):
 
 @cache
 def network() -> Any:
+    """The ONNX Runtime session, loaded once. Threads may share it."""
     # ONNX Runtime reports its use to its maker unless this is set before it loads.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
@@ -51,7 +52,8 @@ def network() -> Any:
 
 
 def find_valleys(grey: Image, mask: Image | None) -> ValleyMaps:
-    mean, spread = (moment.item() for moment in cv2.meanStdDev(grey, mask=mask))
+    """`grey` is 8-bit. Its levels are standardised over `mask`, as in training."""
+    mean, spread = (each.item() for each in cv2.meanStdDev(grey, mask=mask))
     height, width = grey.shape
     padded = cv2.copyMakeBorder(grey, 0, -height % _STRIDE, 0, -width % _STRIDE, cv2.BORDER_REFLECT)
     levels = ((np.arange(256) - mean) / (spread + 2)).astype(np.float32)

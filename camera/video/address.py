@@ -3,13 +3,11 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 if TYPE_CHECKING:
-    from camera.video.capture import Source
-
-MAX_PIXELS = 25_000_000
+    from camera.video.capture import Source, SourceKind
 
 _URL = re.compile(r"([a-z][a-z0-9+.-]*)://(.*)", re.IGNORECASE | re.DOTALL)
 _HOST = re.compile(r"(?:[\w.-]+|\[[0-9a-f:.]+\])(?::(?P<port>\d{1,5}))?(?=[/?]|$)", re.IGNORECASE)
@@ -25,7 +23,7 @@ class AddressError(ValueError):
 class Address:
     """`target` is what the decoder opens. Only `label` may be logged or shown."""
 
-    kind: Literal["stream", "device", "file"]
+    kind: "SourceKind"
     label: str
     target: str = field(repr=False)
 
@@ -33,20 +31,18 @@ class Address:
         return self.label
 
     def open(self) -> "Source":
+        """Connect. Raises `CaptureError` if no frames can be had."""
         # Imported here, so that a process can hand an address on without loading OpenCV.
         from camera.video.capture import Capture
 
-        return Capture(self)
-
-
-def is_url(source: str) -> bool:
-    return _URL.match(source.strip()) is not None
+        return Capture(self.kind, self.target, self.label)
 
 
 def parse_address(source: str, username: str | None = None, password: str | None = None) -> Address:
     """A stream URL, a device number or path, or a video file.
 
     `username` and `password` are taken literally, and override those typed into the URL.
+    Raises `AddressError` if `source` is none of these.
     """
     source = source.strip()
     if url := _URL.fullmatch(source):

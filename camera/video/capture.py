@@ -7,13 +7,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol, cast
+from typing import Literal, Protocol, cast
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from camera.video.address import MAX_PIXELS, Address
+from camera.view import MAX_PIXELS
+
+SourceKind = Literal["stream", "device", "file"]
 
 # Long enough to wait for a camera's next key frame.
 TIMEOUT = 10.0
@@ -77,15 +79,15 @@ class Pacer:
 
 
 class Capture:
-    """A `Source` that reads an address through OpenCV."""
+    """A `Source` that reads `target` through OpenCV. Its messages show only `label`."""
 
-    def __init__(self, address: Address) -> None:
-        self._address = address
-        self._video = _open(address)
+    def __init__(self, kind: SourceKind, target: str, label: str) -> None:
+        self._kind, self._target, self._label = kind, target, label
+        self._video = _open(kind, target, label)
         self._pacer = Pacer()
         self._least_cost = math.inf
         self._costly_in_a_row = 0
-        self._has_key_frame = address.kind != "stream"
+        self._has_key_frame = kind != "stream"
         try:
             width = int(self._video.get(cv2.CAP_PROP_FRAME_WIDTH))
             check_frame_size(width, int(self._video.get(cv2.CAP_PROP_FRAME_HEIGHT)))
@@ -94,22 +96,22 @@ class Capture:
             raise
 
     def grab(self) -> float:
-        if self._address.kind == "file":
+        if self._kind == "file":
             return self._grab_looped()
         self._grab_live()
         if not self._has_key_frame:
             self._skip_to_key_frame()
         stamp = self._stamp()
-        return time.monotonic() if self._address.kind == "device" and stamp <= 0 else stamp
+        return time.monotonic() if self._kind == "device" and stamp <= 0 else stamp
 
     def retrieve(self) -> NDArray[np.uint8]:
         image = self._convert()
         check_frame_size(image.shape[1], image.shape[0])
-        if self._address.kind == "stream":
+        if self._kind == "stream":
             # A cold cache makes a conversion costly too, but not when it is repeated at once.
             while self._costly_in_a_row:
                 if self._costly_in_a_row >= _TRIAL_CONVERSIONS:
-                    raise ResizedError(f"{self._address} may have changed size: connecting again")
+                    raise ResizedError(f"{self._label} may have changed size: connecting again")
                 self._convert(image)
         return image
 
@@ -121,7 +123,7 @@ class Capture:
         retrieved, image = self._video.retrieve(into)
         cost = time.thread_time() - started
         if not retrieved:
-            raise CaptureError(f"A frame of {self._address} could not be decoded")
+            raise CaptureError(f"A frame of {self._label} could not be decoded")
         self._least_cost = min(self._least_cost, cost)
         is_costly = cost > _STRETCHING_COST * self._least_cost > 0
         self._costly_in_a_row = self._costly_in_a_row + 1 if is_costly else 0
@@ -137,13 +139,13 @@ class Capture:
         # A read that times out can still succeed, with an old frame flushed from the decoder.
         if time.monotonic() - started >= TIMEOUT:
             if self._has_key_frame:
-                raise CaptureError(f"{self._address} stopped sending frames")
+                raise CaptureError(f"{self._label} stopped sending frames")
             raise CaptureError(
-                f"{self._address} sent no whole frame in {TIMEOUT:g} s: "
+                f"{self._label} sent no whole frame in {TIMEOUT:g} s: "
                 "set its key frame interval to 2 s or less"
             )
         if not grabbed:
-            raise CaptureError(f"The connection to {self._address} was lost")
+            raise CaptureError(f"The connection to {self._label} was lost")
 
     def _skip_to_key_frame(self) -> None:
         """Some decoders, joining between key frames, give grey pictures with ghosts on them."""
@@ -157,9 +159,9 @@ class Capture:
         if not self._video.grab():
             time.sleep(1 / max(1.0, self._video.get(cv2.CAP_PROP_FPS)))
             self._video.release()
-            self._video, self._pacer = _open(self._address), Pacer()
+            self._video, self._pacer = _open(self._kind, self._target, self._label), Pacer()
             if not self._video.grab():
-                raise CaptureError(f"{self._address} holds no frames")
+                raise CaptureError(f"{self._label} holds no frames")
         stamp = self._stamp()
         self._pacer.wait(stamp)
         return stamp
@@ -173,14 +175,14 @@ def check_frame_size(width: int, height: int) -> None:
         )
 
 
-def _open(address: Address) -> cv2.VideoCapture:
-    if address.kind == "file" and not Path(address.target).is_file():
-        raise CaptureError(f"There is no video file {address}")
+def _open(kind: SourceKind, target: str, label: str) -> cv2.VideoCapture:
+    if kind == "file" and not Path(target).is_file():
+        raise CaptureError(f"There is no video file {label}")
     with _library_messages() as messages:
-        video = _open_device(address.target) if address.kind == "device" else _open_ffmpeg(address)
+        video = _open_device(target) if kind == "device" else _open_ffmpeg(target)
         if video.isOpened():
             return video
-        raise _failure(address, messages())
+        raise _failure(kind, label, messages())
 
 
 def _open_device(target: str) -> cv2.VideoCapture:
@@ -189,7 +191,7 @@ def _open_device(target: str) -> cv2.VideoCapture:
     return cv2.VideoCapture(target, cv2.CAP_V4L2)
 
 
-def _open_ffmpeg(address: Address) -> cv2.VideoCapture:
+def _open_ffmpeg(target: str) -> cv2.VideoCapture:
     # Over UDP a lost packet smears the picture. Probing the frame rate only delays the start.
     os.environ["OPENCV_FFMPEG_CAPTURE_OPTIONS"] = (
         "rtsp_transport;tcp|allowed_media_types;video|fpsprobesize;0"
@@ -202,20 +204,20 @@ def _open_ffmpeg(address: Address) -> cv2.VideoCapture:
     }
     # With any other back end there are no time-outs, and a failure prints the URL.
     flat_options = [number for option in options.items() for number in option]
-    return cv2.VideoCapture(address.target, cv2.CAP_FFMPEG, flat_options)
+    return cv2.VideoCapture(target, cv2.CAP_FFMPEG, flat_options)
 
 
-def _failure(address: Address, messages: str) -> CaptureError:
-    if address.kind == "file":
-        return CaptureError(f"{address} is not a video that can be decoded")
-    if address.kind == "device":
-        return CaptureError(f"Cannot open {address}: check that it is plugged in and not in use")
+def _failure(kind: SourceKind, label: str, messages: str) -> CaptureError:
+    if kind == "file":
+        return CaptureError(f"{label} is not a video that can be decoded")
+    if kind == "device":
+        return CaptureError(f"Cannot open {label}: check that it is plugged in and not in use")
     cause = next(
         (cause for sign, cause in _CAUSES.items() if re.search(sign, messages, re.IGNORECASE)),
         "gave no video: check the path in source, and that the camera is streaming",
     )
     error = LoginRefusedError if cause == _REFUSED_LOGIN else CaptureError
-    return error(f"{address} {cause}")
+    return error(f"{label} {cause}")
 
 
 @contextmanager

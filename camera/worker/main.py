@@ -10,7 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any, NoReturn
 
-from camera.worker.messages import LENGTH, Fault, Job, Picture, framed
+from camera.worker.messages import LENGTH, Fault, Job, PictureReply, framed
 from common.priority import Priority, give_way
 
 _PR_SET_PDEATHSIG = 1
@@ -34,7 +34,7 @@ class _Parent:
             self._outgoing.flush()
 
     def run_or_exit(self, work: Callable[[], None]) -> NoReturn:
-        """A failure on any thread ends the process, so that the parent starts a sound one."""
+        """A failure on any thread ends the process, so that the parent starts a new one."""
         try:
             work()
         except Exception as error:  # noqa: BLE001 - reported, and the process ends
@@ -46,7 +46,7 @@ class _Parent:
 
 def main() -> None:
     if sys.platform == "linux":
-        # The pipe closing ends a sound worker. This ends a hung one too.
+        # A worker ends when its pipe closes. This ends one that hangs, too.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     parent = _Parent()
     # Video libraries print URLs, passwords included, and a line for each damaged frame.
@@ -60,24 +60,24 @@ def _work(parent: _Parent) -> None:
     job: Job = parent.receive()
     # In this order, since a thread starts at the priority of the one that starts it. And before
     # the libraries load, or a worker that restarts would take a core from the other cameras.
-    analyst = ThreadPoolExecutor(1, "analysis")
-    analyst.submit(give_way, Priority.MEASURING).result()
+    analysis_thread = ThreadPoolExecutor(1, "analysis")
+    analysis_thread.submit(give_way, Priority.MEASURING).result()
     give_way(Priority.DECODING)
 
     import cv2
 
-    from camera.worker.measuring import Measuring
+    from camera.worker.measuring import CameraWorker
 
     cv2.setNumThreads(0)
-    measuring = Measuring(job, parent.send, analyst)
+    worker = CameraWorker(job, parent.send, analysis_thread)
 
     def serve_pictures() -> None:
         while True:
             request = parent.receive()
-            parent.send(Picture(request, measuring.picture(request)))
+            parent.send(PictureReply(request, worker.picture(request)))
 
     threading.Thread(target=parent.run_or_exit, args=(serve_pictures,), daemon=True).start()
-    measuring.run()
+    worker.run()
 
 
 if __name__ == "__main__":

@@ -8,30 +8,34 @@ import cv2
 
 from camera.analyzer import FrothAnalyzer
 from camera.frames import Image
-from camera.measurement import BAD, Measurement
+from camera.measurement import Measurement
 from camera.overlay import draw_overlay
 from camera.video.capture import CaptureError, LoginRefusedError
-from camera.video.sampler import BacklogError, Sample, Sampler
+from camera.video.picking import BacklogError, LivePair, PairPicker
 from camera.view import ViewError
 from camera.worker.messages import CONNECTING, Fault, Job, PictureRequest, Report, Size
+from common.quality import Quality
 
-# The first and the longest wait before connecting again. It doubles in between.
-RETRY = 0.5, 5.0
+# The first and the longest wait in seconds before connecting again. It doubles in between.
+# Cameras lock an account after failed logins, whereas a backlog needs a new connection at once.
+_RETRY = 0.5, 5.0
 _RETRIES: dict[type, tuple[float, float]] = {LoginRefusedError: (5, 60), BacklogError: (0, 5)}
 # Encoders round a frame's sides to a multiple of 8 or 16: 1920x1088 is still 16:9.
-SHAPE_TOLERANCE = 0.01
+_SHAPE_TOLERANCE = 0.01
 
 
-class Measuring:
-    """Decodes on the calling thread and measures on the analyst's, so no backlog builds."""
+class CameraWorker:
+    """Decodes on the calling thread and measures on another, so no backlog builds."""
 
-    def __init__(self, job: Job, send: Callable[[Report | Fault], None], analyst: Executor) -> None:
+    def __init__(
+        self, job: Job, send: Callable[[Report | Fault], None], analysis_thread: Executor
+    ) -> None:
         self._job = job
         self._send = send
         self._analyzer = FrothAnalyzer(job.view)
-        self._analyst = analyst
+        self._analysis_thread = analysis_thread
         self._analysis: Future[None] | None = None
-        self._sampler = Sampler(job.view, job.interval, job.phase, busy=self._busy)
+        self._picker = PairPicker(job.view, job.interval, job.phase, busy=self._busy)
         self._reference = job.reference
         self._stream_size = (0, 0)
         self._delay = 0.0
@@ -58,16 +62,16 @@ class Measuring:
         return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
 
     def _follow_stream(self) -> None:
-        for sample in self._sampler.samples(self._job.open_source, self._fitted):
+        for live in self._picker.pairs(self._job.open_source, self._fitted):
             self._delay = 0.0
-            self._analysis = self._analyst.submit(
-                self._measure, sample, self._stream_size, self._take_dropped()
+            self._analysis = self._analysis_thread.submit(
+                self._measure, live, self._stream_size, self._take_dropped()
             )
 
     def _back_off(self, error: CaptureError) -> None:
-        first, longest = _RETRIES.get(type(error), RETRY)
+        first, longest = _RETRIES.get(type(error), _RETRY)
         delay = min(max(self._delay, first), longest)
-        self._delay = max(2 * delay, RETRY[0])
+        self._delay = max(2 * delay, _RETRY[0])
         until = time.monotonic() + delay
         while True:
             self._send(Fault(str(error), self._take_dropped()))
@@ -83,15 +87,15 @@ class Measuring:
         return self._analysis is not None
 
     def _take_dropped(self) -> int:
-        dropped, self._sampler.dropped = self._sampler.dropped, 0
+        dropped, self._picker.dropped = self._picker.dropped, 0
         return dropped
 
     def _fitted(self, image: Image) -> Image | None:
         """The frame at the reference size, which the first frame to fit the view sets."""
         size = self._stream_size = image.shape[1], image.shape[0]
         width, height = reference = self._reference or size
-        if abs(size[0] * height / (size[1] * width) - 1) > SHAPE_TOLERANCE:
-            self._turn_down(
+        if abs(size[0] * height / (size[1] * width) - 1) > _SHAPE_TOLERANCE:
+            self._reject(
                 image,
                 f"The frame changed shape, from {width}x{height} to {size[0]}x{size[1]}: set the "
                 "camera back, or give the new frame_size and check roi and mm_per_pixel",
@@ -103,29 +107,31 @@ class Measuring:
         try:
             self._job.view.region(width, height)
         except ViewError as error:
-            self._turn_down(image, f"The view does not fit: {error}")
+            self._reject(image, f"The view does not fit: {error}")
             return None
         self._reference = reference
         return image
 
-    def _turn_down(self, image: Image, reason: str) -> None:
+    def _reject(self, image: Image, reason: str) -> None:
         """The frame can still be shown, to whoever must put that right."""
         self._latest = image, None
         now = time.monotonic()
-        self._send(Report(now, BAD, reason, {}, (), self._stream_size, self._reference, 0.0, 0))
+        self._send(
+            Report(now, Quality.BAD, reason, {}, (), self._stream_size, self._reference, 0.0, 0)
+        )
 
-    def _measure(self, sample: Sample, stream_size: Size, dropped: int) -> None:
-        measurement = self._analyzer.measure(*sample.pair, keep_labels=True)
-        self._latest = sample.pair.frame.image, measurement
+    def _measure(self, live: LivePair, stream_size: Size, dropped: int) -> None:
+        measurement = self._analyzer.measure(*live.pair, keep_labels=True)
+        self._latest = live.pair.frame.image, measurement
         report = Report(
-            captured=sample.captured,
+            captured=live.captured,
             quality=measurement.quality,
             reason=measurement.reason,
             values=measurement.values,
             histogram=measurement.histogram,
             stream_size=stream_size,
             reference=self._reference,
-            frame_rate=sample.frame_rate,
+            frame_rate=live.frame_rate,
             dropped=dropped,
         )
         self._send(report)

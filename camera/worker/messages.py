@@ -1,4 +1,4 @@
-"""What passes between a camera's worker process and its parent. Light to import."""
+"""What passes between a camera's worker process and its parent. It loads no OpenCV."""
 
 import pickle
 import struct
@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from camera.measurement import Value
 from camera.view import View
+from common.quality import Quality
 
 if TYPE_CHECKING:
     from camera.video.capture import Source
 
-Size = tuple[int, int]
+Size = tuple[int, int]  # width and height
 
 LENGTH = struct.Struct("!I")
 
@@ -38,10 +39,12 @@ class Report:
 
     reference: the frame size that pixel values refer to; None until a frame fits the view.
     dropped: measurements skipped since the last report, for want of time.
+
+    Remote workers send this, `Fault` and `Value` as JSON, so their field names must not change.
     """
 
     captured: float
-    quality: int
+    quality: Quality
     reason: str
     values: dict[str, Value]
     histogram: tuple[int, ...]
@@ -70,11 +73,12 @@ class PictureRequest:
 
 
 @dataclass(frozen=True, slots=True)
-class Picture:
+class PictureReply:
     request: PictureRequest
     jpeg: bytes | None
 
 
 def framed(message: object) -> bytes:
+    """The pickled message, after its LENGTH."""
     body = pickle.dumps(message)
     return LENGTH.pack(len(body)) + body

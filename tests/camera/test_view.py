@@ -17,7 +17,6 @@ from camera.view import View, ViewError
         ({"mm_per_pixel": 0}, "mm_per_pixel"),
         ({"mm_per_pixel": math.nan}, "mm_per_pixel"),
         ({"lip_direction": math.inf}, "lip_direction"),
-        ({"air_flow": 5}, "froth_height, lip_direction, lip_length, mm_per_pixel"),
         ({"reference_colour": (1, 2, 3)}, "needs a reference_patch"),
     ],
 )

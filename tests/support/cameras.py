@@ -9,13 +9,13 @@ import psutil
 from app.core.tags import TagTable
 from app.parts.cameras.hub import Cameras
 from app.parts.cameras.tags import camera_tags
-from camera.measurement import GOOD, Value
+from camera.measurement import Value
 from camera.worker.messages import Report
 from common.quality import Quality
 from tests.support import wait_for
 
 
-def report(captured, quality=GOOD, reason="", reference=(640, 480), dropped=0, **values):
+def report(captured, quality=Quality.GOOD, reason="", reference=(640, 480), dropped=0, **values):
     values = {name: Value(value, quality, reason) for name, value in values.items()}
     return Report(captured, quality, reason, values, (), (640, 480), reference, 25.0, dropped)
 

@@ -1,4 +1,9 @@
-"""A connection to the MQTT broker that keeps itself up, and says why when it is down."""
+"""A connection to the MQTT broker that keeps itself up, and says why when it is down.
+
+It drives paho itself. aiomqtt 2.5 reads one message in a turn of the event loop: with turns of
+5 ms it took under half of 400 messages a second, up to 4 s late, where this takes them all. It
+also needs 10 s to notice a broker that closes the connection before the login.
+"""
 
 import asyncio
 import logging
@@ -21,9 +26,10 @@ from app.config.fields import secret_from
 from app.core.errors import InputError
 
 FROM_WORKERS = "+/from/#"
-LARGEST_MESSAGE = 2_000_000
-CONNECTING = "Connecting to the MQTT broker"
+_LARGEST_MESSAGE = 2_000_000  # bytes: the broker drops what is larger
+_CONNECTING = "Connecting to the MQTT broker"
 
+# In seconds. Shorter times notice a silent broker, and its return, sooner, for more traffic.
 _KEEPALIVE = 5
 _LONGEST_RETRY = 4.0
 # In a turn of the event loop more messages are read than handled, and what then waits too long is
@@ -45,7 +51,7 @@ class Broker:
     def __init__(
         self, config: MqttConfig, subscription: str, receive: Callable[[str, bytes], None]
     ) -> None:
-        self.problem = CONNECTING
+        self.problem = _CONNECTING
         self.shed_at = -math.inf
         self._config = config
         self._name = f"MQTT broker {config.host}:{config.broker_port}"
@@ -66,7 +72,7 @@ class Broker:
             except (OSError, UnicodeError) as error:
                 self._set_problem(self._explain(error))
             else:
-                await self._converse()
+                await self._exchange()
                 if not self.problem:
                     self._set_problem(f"The connection to the {self._name} was lost")
                 elif "refused the login" not in self.problem:
@@ -75,16 +81,17 @@ class Broker:
             await asyncio.sleep(self._delay)
 
     def publish(self, topic: str, payload: str | bytes) -> None:
+        """`topic` is without the plant's prefix. The message is dropped if there is a `problem`."""
         if not self.problem:
             self._client.publish(f"{self._config.topic}/{topic}", payload)
 
     def _connect(self) -> None:
         limits = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-        limits.MaximumPacketSize = LARGEST_MESSAGE
+        limits.MaximumPacketSize = _LARGEST_MESSAGE
         host, port = self._config.host, self._config.broker_port
         self._client.connect(host, port, _KEEPALIVE, clean_start=True, properties=limits)
 
-    async def _converse(self) -> None:
+    async def _exchange(self) -> None:
         """Until the connection ends."""
         client, loop, readable = self._client, asyncio.get_running_loop(), asyncio.Event()
         if (connection := client.socket()) is None:
@@ -182,7 +189,7 @@ def probe_broker(config: MqttConfig, subscription: str = FROM_WORKERS) -> str:
 async def _first_outcome(broker: Broker) -> str:
     async with asyncio.TaskGroup() as tasks:
         connection = tasks.create_task(broker.run())
-        while (problem := broker.problem) == CONNECTING:
+        while (problem := broker.problem) == _CONNECTING:
             await asyncio.sleep(0.05)
         connection.cancel()
     return problem

@@ -8,23 +8,26 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from app.config.cameras import CameraConfig
+from app.core.errors import InputError
 from app.core.logs import ConditionLog
 from app.core.tags import Reading, TagTable
-from app.parts.cameras.air import AirRecovery
+from camera.derived import RunningMeans
 from camera.features import AIR_RECOVERY
 from camera.measurement import Value
 from camera.worker.messages import CONNECTING, Fault, Report, Size
 from common.quality import Quality
 
+# Seconds from a frame until its readings turn bad. It outlasts the longest `interval`, 3 s.
 STALE_AFTER = 5.0
 STARTING = "Starting"
 NO_FRAME = f"No new frame for {STALE_AFTER:g} s: check the camera and its network"
 TOO_SLOW = "Frames are measured too late: the machine is overloaded"
 
-# Rates are taken over this long. One skipped measurement in it is a hiccup, more is overload.
-_WINDOW = 15.0
-# One pair of frames sees few bursts, so these are means over the last few seconds.
-_AVERAGED, _AVERAGED_OVER = ("stability", "collapse_rate"), 5.0
+# One skipped measurement in this many seconds is chance. Two are overload.
+_OVERLOAD_WINDOW = 15.0
+
+_METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+_CUBIC_METRES_A_MINUTE = {"m3/min": 1.0, "m3/h": 1 / 60, "m3/s": 60.0, "l/min": 0.001}
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +55,8 @@ class CameraState:
 
 
 class CameraFeed:
+    """Raises `InputError` if air recovery names an input that is missing or in an unknown unit."""
+
     def __init__(
         self,
         camera: str,
@@ -67,12 +72,16 @@ class CameraFeed:
         self._tags = tags
         self._remember_size = remember_size
         self._names = {feature.name: f"{camera}.{feature.name}" for feature in config.features}
-        self._air = AirRecovery(camera, config, tags) if config.air_flow is not None else None
+        self._air_recovery = config.air_recovery
+        self._air_inputs = {
+            key: (tag, _unit_factor(camera, key, tag, tags))
+            for key, tag in config.input_tags.items()
+        }
         self._log = ConditionLog(f"Camera {camera}", "being measured")
         self._fault = STARTING
         self._health: tuple[Quality, str] | None = None
         self._measured: deque[float] = deque(maxlen=10)
-        self._recent: dict[str, deque[tuple[float, float]]] = {name: deque() for name in _AVERAGED}
+        self._means = RunningMeans()
         self._drops: deque[float] = deque([-math.inf] * 2, maxlen=2)
         self._overloaded: bool | None = None
         self._dropped = 0
@@ -95,7 +104,7 @@ class CameraFeed:
     def check(self) -> None:
         """Apply the rules that depend on time alone. Call it several times a second."""
         now = time.monotonic()
-        overloaded = now - self._drops[0] < _WINDOW
+        overloaded = now - self._drops[0] < _OVERLOAD_WINDOW
         if overloaded != self._overloaded:
             if overloaded:
                 log.warning("Camera %s is measured less often: overloaded", self._camera)
@@ -143,26 +152,37 @@ class CameraFeed:
         # The frame's age is monotonic, so a step of the wall clock moves only the time stamp.
         taken = time.time() - (time.monotonic() - report.captured)
         missing = Value.bad(report.reason or "Not measured")
-        readings = {}
-        for feature, name in self._names.items():
-            value = report.values.get(feature, missing)
-            number = value.value
-            if feature in _AVERAGED and number is not None:
-                number = self._mean_with(feature, report.captured, number)
-            readings[name] = Reading(number, taken, Quality(value.quality), value.reason)
-        if self._air is not None:
-            lip_speed = readings[self._names["lip_speed_mm"]]
-            readings[self._names[AIR_RECOVERY.name]] = self._air.reading(lip_speed)
-        self._write(readings, taken, Quality(report.quality), report.reason)
+        values = {feature: report.values.get(feature, missing) for feature in self._names}
+        values = self._means.add(report.captured, values)
+        if self._air_recovery is not None:
+            inputs = {key: self._input(*source) for key, source in self._air_inputs.items()}
+            values[AIR_RECOVERY.name] = self._air_recovery.measure(values["lip_speed_mm"], inputs)
+        readings = {
+            self._names[feature]: Reading(value.value, taken, value.quality, value.reason)
+            for feature, value in values.items()
+        }
+        self._write(readings, taken, report.quality, report.reason)
 
-    def _mean_with(self, feature: str, captured: float, number: float) -> float:
-        recent = self._recent[feature]
-        recent.append((captured, number))
-        while recent[0][0] < captured - _AVERAGED_OVER:
-            recent.popleft()
-        return sum(each for _, each in recent) / len(recent)
+    def _input(self, tag: str, factor: float) -> Value:
+        reading = self._tags.read(tag)
+        return Value(reading.value, reading.quality, reading.reason).times(factor)
 
     def _write(self, readings: dict[str, Reading], at: float, health: Quality, reason: str) -> None:
         self._health = health, reason
         readings[f"{self._camera}.quality"] = Reading(float(health), at)
         self._tags.write(readings)
+
+
+def _unit_factor(camera: str, key: str, tag: str, tags: TagTable) -> float:
+    """What turns the input `tag` into the unit of `key`, a term of air recovery."""
+    if tag not in tags:
+        raise InputError(f"cameras.{camera}.{key}: there is no input {tag!r}")
+    unit = tags[tag].unit
+    factors = _CUBIC_METRES_A_MINUTE if key == "air_flow" else _METRES
+    spelled = unit.lower().replace("³", "3").replace("^", "").replace(" ", "")
+    if spelled not in factors:
+        raise InputError(
+            f"cameras.{camera}.{key}: the unit of {tag} is {unit!r}, "
+            f"but must be one of {', '.join(factors)}"
+        )
+    return factors[spelled]

@@ -13,8 +13,9 @@ from camera.worker.messages import PictureRequest, Report, Size
 
 __all__ = ["CameraState", "Cameras"]
 
+# Seconds: how late a stale camera may turn bad.
 _CHECK_EVERY = 0.25
-# Of each frame, so that more viewers cost no more.
+# JPEGs kept of each frame, so that more viewers cost no more.
 _PICTURES_KEPT = 4
 
 
@@ -58,11 +59,6 @@ class Cameras:
                 for feed in self._feeds.values():
                     feed.check()
                 await asyncio.sleep(_CHECK_EVERY)
-
-    @property
-    def refused_messages(self) -> int:
-        """How many messages from remote workers were late, repeated or unreadable."""
-        return self._remote.refused if self._remote else 0
 
     def state(self, camera: str) -> CameraState:
         return self._feeds[camera].state()

@@ -15,23 +15,22 @@ from camera.worker.messages import (
     LENGTH,
     Fault,
     Job,
-    Picture,
+    PictureReply,
     PictureRequest,
     Report,
     Size,
     framed,
 )
-from common.quality import Quality
 
-# Many workers that load their libraries at once start slowly. After that, the longest silence is
-# opening a stream and then waiting for its first key frame.
-START_LIMIT = 120.0
+# In seconds. Many workers that load their libraries at once start slowly. After that, the longest
+# silence is opening a stream and then waiting for its first key frame.
+_START_LIMIT = 120.0
 SILENCE_LIMIT = 30.0
-FIRST_RESTART = 0.5
-LONGEST_RESTART = 10.0
+# The wait doubles, so that a worker that keeps failing does not take a core to load over and over.
+_FIRST_RESTART, _LONGEST_RESTART = 0.5, 10.0
 PICTURE_LIMIT = 5.0
 
-_TUNING = {
+_WORKER_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     # Otherwise glibc hands each frame's memory back, and every page of the next one faults.
@@ -62,7 +61,7 @@ class CameraProcess:
         self._deliver = deliver
         self._process: asyncio.subprocess.Process | None = None
         self._pictures: dict[PictureRequest, asyncio.Future[bytes | None]] = {}
-        self._delay = FIRST_RESTART
+        self._delay = _FIRST_RESTART
         self._ending = ""
 
     async def run(self) -> None:
@@ -74,9 +73,9 @@ class CameraProcess:
                 reason = f"The camera's worker could not start: {error}"
             self._deliver(Fault(reason, restarted=True))
             await asyncio.sleep(self._delay)
-            self._delay = min(2 * self._delay, LONGEST_RESTART)
+            self._delay = min(2 * self._delay, _LONGEST_RESTART)
 
-    def refer_to(self, reference: Size) -> None:
+    def set_reference(self, reference: Size) -> None:
         """Measure in pixels of this frame size from now on."""
         if reference != self._job.reference:
             self._job = replace(self._job, reference=reference)
@@ -84,6 +83,7 @@ class CameraProcess:
             self._kill()
 
     async def picture(self, request: PictureRequest) -> bytes | None:
+        """A JPEG, or None if the worker has no frame or does not answer in time."""
         if self._process is None:
             return None
         if request not in self._pictures:
@@ -96,7 +96,10 @@ class CameraProcess:
     async def _run_once(self) -> str:
         """Start a worker, follow it to its end, and say how it ended."""
         process = self._process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "camera.worker.main"),
+            sys.executable,
+            "-P",
+            "-m",
+            "camera.worker.main",
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             env=_environment(),
@@ -122,11 +125,11 @@ class CameraProcess:
         loop = asyncio.get_running_loop()
         self._ending = "The camera's worker ended unexpectedly, and is being restarted"
         try:
-            async with asyncio.timeout(START_LIMIT) as watchdog:
+            async with asyncio.timeout(_START_LIMIT) as watchdog:
                 while True:
                     (length,) = LENGTH.unpack(await pipe.readexactly(LENGTH.size))
                     message = pickle.loads(await pipe.readexactly(length))
-                    if isinstance(message, Picture):
+                    if isinstance(message, PictureReply):
                         self._pictures.pop(message.request).set_result(message.jpeg)
                     elif isinstance(message, Fault) and message.restarted:
                         self._ending = message.reason
@@ -140,7 +143,7 @@ class CameraProcess:
 
     def _pass_on(self, message: Report | Fault) -> None:
         if isinstance(message, Report):
-            self._delay = FIRST_RESTART
+            self._delay = _FIRST_RESTART
             if self._job.reference is None:
                 self._job = replace(self._job, reference=message.reference)
         self._deliver(message)
@@ -157,7 +160,7 @@ class CameraProcess:
 
 def _environment() -> dict[str, str]:
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("OPENCV_")}
-    return {**inherited, **_TUNING, "PYTHONPATH": os.pathsep.join(sys.path)}
+    return {**inherited, **_WORKER_ENVIRONMENT, "PYTHONPATH": os.pathsep.join(sys.path)}
 
 
 def probe_camera(camera: str, config: CameraConfig) -> str:
@@ -171,14 +174,15 @@ def probe_camera(camera: str, config: CameraConfig) -> str:
 
 
 def probe_here(camera: str, config: CameraConfig) -> str:
+    """As `probe_camera`, but on this machine whichever worker the camera has."""
     outcome = asyncio.run(_first_outcome(camera, config))
     if isinstance(outcome, Fault) or not outcome.values:
         raise InputError(f"cameras.{camera}: {outcome.reason}")
     width, height = outcome.stream_size
-    verdict = Quality(outcome.quality).word + (f" ({outcome.reason})" if outcome.reason else "")
+    quality = outcome.quality.word + (f" ({outcome.reason})" if outcome.reason else "")
     return (
         f"{config.label}, {width}x{height} at {outcome.frame_rate:.0f} frames a second; "
-        f"the picture is {verdict}"
+        f"the picture is {quality}"
     )
 
 

@@ -14,9 +14,9 @@ from camera.measurement import HISTOGRAM_EDGES
 from camera.view import View
 from camera.worker.messages import Fault, Report, Size
 
-BEACON_EVERY = 1.0
-WIDEST_PICTURE = 1920
-LARGEST_REPORT = 65_536
+BEACON_EVERY = 1.0  # seconds
+WIDEST_PICTURE = 1920  # pixels
+LARGEST_REPORT = 65_536  # bytes
 
 _LONGEST_REASON = 500
 
@@ -72,8 +72,8 @@ class Dispatch(_Message):
     @model_validator(mode="after")
     def _plausible(self) -> Self:
         message = self.message
-        sound = len(message.reason) <= _LONGEST_REASON and 0 <= message.dropped < 1_000_000
-        if not sound or (self.report and not _plausible_report(self.report, self.sent)):
+        in_range = len(message.reason) <= _LONGEST_REASON and 0 <= message.dropped < 1_000_000
+        if not in_range or (self.report and not _plausible_report(self.report, self.sent)):
             raise ValueError("a field is out of range")
         return self
 
@@ -81,15 +81,18 @@ class Dispatch(_Message):
 def _plausible_report(report: Report, sent: float) -> bool:
     return (
         report.captured <= sent
-        and 0 <= report.quality <= 2
         and len(report.histogram) in (0, len(HISTOGRAM_EDGES) - 1)
         and all(0 < side < 65_536 for side in (*report.stream_size, *(report.reference or ())))
-        and all(
-            0 <= value.quality <= 2 and len(value.reason) <= _LONGEST_REASON
-            for value in report.values.values()
-        )
+        and all(len(value.reason) <= _LONGEST_REASON for value in report.values.values())
     )
 
 
 def fingerprint(view: View) -> str:
-    return hashlib.sha256(repr(view).encode()).hexdigest()[:16]
+    """Equal for equal settings. Workers of other releases hash the same text: do not change it."""
+    text = (
+        f"View(roi={view.roi}, mm_per_pixel={view.mm_per_pixel}, "
+        f"lip_direction={view.lip_direction}, reference_patch={view.reference_patch}, "
+        f"reference_colour={view.reference_colour}, "
+        "lip_length=None, froth_height=None, air_flow=None)"
+    )
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -6,7 +6,6 @@ import math
 import secrets
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from pydantic import ValidationError
@@ -26,10 +25,10 @@ from app.parts.cameras.protocol import (
 )
 from camera.worker.messages import Fault, PictureRequest, Report
 
-# A worker speaks for each camera at least every two beacons. The cause of a silence is thus
+# A worker sends for each camera at least every two beacons. The cause of a silence is thus
 # known before the camera's tags turn bad.
 _SILENCE = 3 * BEACON_EVERY
-# Two machines' clocks may drift apart this much between beacons.
+# Two machines' clocks may drift apart by this many seconds between beacons.
 _DRIFT = 0.1
 
 log = logging.getLogger(__name__)
@@ -54,7 +53,6 @@ class RemoteCameras:
         configs: Mapping[str, CameraConfig],
         feeds: Mapping[str, CameraFeed],
     ) -> None:
-        self.refused = 0
         self._session = secrets.token_hex(8)
         self._broker = Broker(mqtt, FROM_WORKERS, self._receive)
         self._worker_of = {camera: str(config.worker) for camera, config in configs.items()}
@@ -84,10 +82,10 @@ class RemoteCameras:
         answer = self._orders[topic] = asyncio.get_running_loop().create_future()
         self._broker.publish(f"{worker}/to/picture", order.model_dump_json())
         try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(PICTURE_LIMIT):
-                    jpeg = await answer
-                return jpeg if jpeg.startswith(b"\xff\xd8\xff") else None
+            async with asyncio.timeout(PICTURE_LIMIT):
+                jpeg = await answer
+            return jpeg if jpeg.startswith(b"\xff\xd8\xff") else None
+        except TimeoutError:
             return None
         finally:
             del self._orders[topic]
@@ -159,7 +157,6 @@ class RemoteCameras:
         return None
 
     def _refuse(self, worker: str, refusal: str) -> None:
-        self.refused += 1
         now = time.monotonic()
         if now - self._refusals.get(worker, (-math.inf, ""))[0] > 60:
             log.warning("%s", refusal)

@@ -22,9 +22,14 @@ from app.parts.cameras.process import CameraProcess, jobs_for, probe_here
 from app.parts.cameras.protocol import BEACON_EVERY, Beacon, Dispatch, PictureOrder, fingerprint
 from camera.view import View
 from camera.worker.messages import CONNECTING, Fault, PictureRequest, Report
+from common.quality import Quality
+
+log = logging.getLogger(__name__)
 
 
 class Sender:
+    """Turns the cameras' messages into dispatches. It sends none while no service is heard."""
+
     def __init__(
         self,
         views: Mapping[str, View],
@@ -37,19 +42,19 @@ class Sender:
         self._beacons: deque[tuple[float, Beacon]] = deque(maxlen=20)
         self._sent = dict.fromkeys(views, -math.inf)
         self._numbers = dict.fromkeys(views, 0)
-        self._standing = dict.fromkeys(views, CONNECTING)
+        self._fault_if_silent = dict.fromkeys(views, CONNECTING)
 
     def hear(self, beacon: Beacon) -> None:
-        """Also speaks for quiet cameras, so that the service can tell them from a lost worker."""
+        """Also sends for silent cameras, so that the service can tell them from a lost worker."""
         now = self._clock()
         self._beacons.append((now, beacon))
         for camera, sent in self._sent.items():
             if now - sent > BEACON_EVERY:
-                self.send(camera, self._standing[camera])
+                self.send(camera, self._fault_if_silent[camera])
 
     def send(self, camera: str, message: Report | Fault) -> None:
         report, fault = (message, None) if isinstance(message, Report) else (None, message)
-        self._standing[camera] = Fault(fault.reason if fault else NO_FRAME)
+        self._fault_if_silent[camera] = Fault(fault.reason if fault else NO_FRAME)
         self._numbers[camera] += report is not None
         now = self._sent[camera] = self._clock()
         if offsets := self._offsets(now):
@@ -74,9 +79,6 @@ class Sender:
         return offsets
 
 
-log = logging.getLogger(__name__)
-
-
 def cameras_of(
     name: str | None, configs: Mapping[str, CameraConfig]
 ) -> tuple[str, dict[str, CameraConfig]]:
@@ -91,10 +93,10 @@ def cameras_of(
     return name, {camera: config for camera, config in configs.items() if config.worker == name}
 
 
-def trials(
+def probes(
     name: str, configs: Mapping[str, CameraConfig], mqtt: MqttConfig
 ) -> dict[str, Callable[[], str]]:
-    """A try of each connection that a worker makes, by its place in the plant file."""
+    """A probe of each connection that a worker makes, by its place in the plant file."""
     return {
         "mqtt": partial(probe_broker, mqtt, f"{name}/to/#"),
         **{f"cameras.{each}": partial(probe_here, each, configs[each]) for each in configs},
@@ -151,11 +153,11 @@ class RemoteWorker:
                 self._processes[camera] = CameraProcess(job, partial(self._deliver, camera))
                 self._tasks.create_task(self._processes[camera].run())
             elif reference is not None:
-                self._processes[camera].refer_to(reference)
+                self._processes[camera].set_reference(reference)
 
     def _deliver(self, camera: str, message: Report | Fault) -> None:
         if message != CONNECTING:
-            is_measured = isinstance(message, Report) and message.quality > 0
+            is_measured = isinstance(message, Report) and message.quality > Quality.BAD
             self._logs[camera].note("" if is_measured else message.reason)
         self._sender.send(camera, message)
 

@@ -14,8 +14,9 @@ import numpy as np
 
 from app.core.errors import InputError
 from camera.frames import Image
-from camera.video.address import MAX_PIXELS, Address
+from camera.video.address import Address
 from camera.video.capture import CaptureError, check_frame_size
+from camera.view import MAX_PIXELS
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 _UNREADABLE = f"is damaged, is not an image, or is over {MAX_PIXELS / 1e6:g} megapixels"
@@ -24,7 +25,7 @@ _TEXT_CODEC = cv2.VideoWriter.fourcc(*"ansi")
 
 
 class Shot(NamedTuple):
-    """`time` is None where the footage has no clock. `image` is None if `problem` says why."""
+    """A frame. `time` is in seconds, or None without a clock. `problem` explains a None `image`."""
 
     number: int
     time: float | None
@@ -45,7 +46,7 @@ class Footage:
 
 
 def open_footage(address: Address, fps: float | None) -> Footage:
-    """`fps` takes the place of the footage's own times."""
+    """`fps` takes the place of the footage's own times. Raises `InputError` if it is unreadable."""
     warnings: list[str] = []
     if address.kind != "file":
         return Footage(_live(address, fps, warnings), None, is_live=True, warnings=warnings)
@@ -100,6 +101,7 @@ def _recorded(
         video.release()
     if number == 0:
         raise InputError(f"{path} holds no frame that can be decoded")
+    # A container's frame count is often an estimate, so a small shortfall is no damage.
     if count and number < 0.98 * count - 2 and time < 0.98 * count * step - 1:
         warnings.append(f"{path} is cut short or damaged: {number} of {count} frames were decoded")
 

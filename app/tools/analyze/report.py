@@ -8,18 +8,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 
 from app.core.errors import InputError
 from app.core.files import replacing
 from app.tables.export import write_csv
-from app.tools.analyze.footage import Footage
-from app.tools.analyze.measuring import Result
+from app.tools.analyze.footage import Footage, Shot
 from camera.features import Feature
 from camera.measurement import HISTOGRAM_EDGES, Measurement, Value
 from common.quality import Quality
+
+
+class Result(NamedTuple):
+    shot: Shot
+    measurement: Measurement
+    overlay: bytes | None = None  # a JPEG
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ def write_report(
 
         def rows() -> Iterator[list[object]]:
             for shot, measurement, overlay in results:
-                quality, reason = _judged(measurement, features)
+                quality, reason = _row_quality(measurement, features)
                 tally.qualities[quality] += 1
                 tally.sizes += measurement.histogram
                 if quality < Quality.GOOD:
@@ -104,14 +109,14 @@ def write_report(
     return tally
 
 
-def _judged(measurement: Measurement, features: Sequence[Feature]) -> tuple[Quality, str]:
-    """A row is no better than the numbers in it. The angle of next to nothing harms no other."""
+def _row_quality(measurement: Measurement, features: Sequence[Feature]) -> tuple[Quality, str]:
+    """That of its worst number, but for angles: still or grey froth rightly has none to trust."""
     values = [measurement.values[each.name] for each in features if not each.is_angle]
     given = [value for value in values if value.value is not None]
     picture = Value(None, measurement.quality, measurement.reason)
     worst = min([picture, *given], key=lambda each: each.quality)
     why_empty = next((value.reason for value in values if value.value is None), "")
-    return Quality(worst.quality), worst.reason or why_empty
+    return worst.quality, worst.reason or why_empty
 
 
 def _rounded(value: float | None) -> float | None:

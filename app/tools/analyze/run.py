@@ -1,36 +1,51 @@
 """One run of `analyze`, from the source to the summary."""
 
 import itertools
+import os
 import signal
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import cv2
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from app.tools.analyze.footage import Footage, Shot, open_footage
-from app.tools.analyze.measuring import core_count, measure_footage
-from app.tools.analyze.report import Outputs, Tally, write_report
+from app.tools.analyze.report import Outputs, Result, Tally, write_report
 from camera.analyzer import FrothAnalyzer
-from camera.stages.colour import lamp_gains, patch_colour
+from camera.derived import AirRecovery
+from camera.frames import Frame, FrameHistory, Pair
+from camera.overlay import draw_overlay
+from camera.stages.appearance import lamp_gains, patch_colour
 from camera.video.address import Address
-from camera.view import View
+from camera.view import View, ViewError
 from common.quality import Quality
 
 
 @dataclass(frozen=True)
-class Pace:
+class Options:
+    """The command's options of the same names. `duration` is in seconds."""
+
     every: int
     fps: float | None
     duration: float | None
     jobs: int | None
 
 
-def analyze(address: Address, view: View, pace: Pace, outputs: Outputs) -> None:
+def analyze(
+    address: Address,
+    view: View,
+    air_recovery: AirRecovery | None,
+    options: Options,
+    outputs: Outputs,
+) -> None:
+    """Raises `InputError`, `CaptureError` or `ViewError` if the source cannot be measured."""
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     outputs.check_apart_from(Path(address.target))
-    footage = open_footage(address, pace.fps)
+    footage = open_footage(address, options.fps)
     # Nothing is written until the source has given a frame that fits the view.
     first = next(footage.shots)
     if first.image is not None:
@@ -44,14 +59,14 @@ def analyze(address: Address, view: View, pace: Pace, outputs: Outputs) -> None:
         redirect_stdout=False,
         disable=not console.is_terminal or outputs.features is None,
     ) as progress:
-        shots = _until_stopped(itertools.chain([first], footage.shots), footage, pace.duration)
+        shots = _until_stopped(itertools.chain([first], footage.shots), footage, options.duration)
         footage.shots = iter(progress.track(shots, footage.count, description="Measuring"))
-        analyzer = FrothAnalyzer(view)
-        results = measure_footage(
+        analyzer = FrothAnalyzer(view, air_recovery)
+        results = _measure_footage(
             footage,
             analyzer,
-            every=pace.every,
-            jobs=pace.jobs or core_count(),
+            every=options.every,
+            jobs=options.jobs or _core_count(),
             overlays=outputs.overlays is not None,
         )
         tally = write_report(results, footage, analyzer.features, outputs)
@@ -72,7 +87,7 @@ def _with_reference_colour(view: View, first: Shot, console: Console) -> View:
 def _until_stopped(
     shots: Iterator[Shot], footage: Footage, duration: float | None
 ) -> Iterator[Shot]:
-    """A signal is how a live run ends, with its rows. It gives up any other, drafts and all."""
+    """A signal ends a live run and keeps its rows. It aborts any other, and no file is left."""
     stops: list[int] = []
     if footage.is_live:
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -83,6 +98,55 @@ def _until_stopped(
         if stops or (duration is not None and (shot.time or 0.0) >= duration):
             return
         yield shot
+
+
+def _measure_footage(
+    footage: Footage, analyzer: FrothAnalyzer, *, every: int, jobs: int, overlays: bool
+) -> Iterator[Result]:
+    """On `jobs` threads, in order, holding only a few frames at a time.
+
+    One reader pairs the frames, so the results do not depend on `jobs` or `every`.
+    Threads are enough: OpenCV, ONNX Runtime and numpy let go of the interpreter while they work.
+    """
+
+    def measure(shot: Shot, pair: Pair | None) -> Result:
+        if pair is None:
+            return Result(shot, analyzer.unusable(shot.time or 0.0, shot.problem))
+        measurement = analyzer.measure(*pair, keep_labels=overlays)
+        if not overlays:
+            return Result(shot, measurement)
+        drawn = draw_overlay(pair.frame.image, measurement, analyzer.view)
+        return Result(shot, measurement, cv2.imencode(".jpg", drawn)[1].tobytes())
+
+    cv2.setNumThreads(1)
+    history = FrameHistory(analyzer.view)
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(jobs) as pool:
+        for shot in footage.shots:
+            pair = _paired(shot, history, analyzer)
+            # A camera does not wait, so its frames are passed over while every core is busy.
+            if shot.number % every == 0 and not (footage.is_live and len(pending) >= 2 * jobs):
+                pending.append(pool.submit(measure, shot, pair))
+            while pending and (pending[0].done() or len(pending) > 2 * jobs):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _paired(shot: Shot, history: FrameHistory, analyzer: FrothAnalyzer) -> Pair | None:
+    if shot.image is None:
+        return None
+    try:
+        analyzer.view.region(shot.image.shape[1], shot.image.shape[0])
+    except ViewError as error:
+        raise ViewError(f"{shot.name}: {error}" if shot.name else str(error)) from error
+    if shot.time is None:
+        return Pair(Frame(shot.image, 0.0), None, 0.0)
+    return history.add(Frame(shot.image, shot.time))
+
+
+def _core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _summarise(tally: Tally, footage: Footage, console: Console) -> None:

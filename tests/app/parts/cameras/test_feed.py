@@ -7,7 +7,6 @@ from app.core.errors import InputError
 from app.core.tags import Reading, Tag, TagTable
 from app.parts.cameras.feed import CameraFeed
 from app.parts.cameras.tags import camera_tags
-from camera.measurement import BAD, UNCERTAIN
 from camera.worker.messages import Fault
 from common.quality import Quality
 from tests.support.cameras import report
@@ -75,7 +74,7 @@ def test_a_measurement_that_comes_too_late_is_not_published(clocks):
     assert "overloaded" in tags.read("r1.velocity").reason
 
 
-@pytest.mark.parametrize(("quality", "value"), [(UNCERTAIN, 80.0), (BAD, None)])
+@pytest.mark.parametrize(("quality", "value"), [(Quality.UNCERTAIN, 80.0), (Quality.BAD, None)])
 def test_a_poor_or_bad_picture_shows_at_once(clocks, quality, value):
     feed, tags = feed_for()
     feed.accept(report(clocks.monotonic, velocity=79.0))
@@ -97,7 +96,7 @@ def test_collapse_rate_is_a_mean_over_five_seconds(clocks):
 def test_a_flickering_picture_does_not_flood_the_log_and_its_last_state_is_told(clocks, caplog):
     caplog.set_level("INFO")
     feed, _ = feed_for()
-    for quality in [2, 0] * 100 + [2] * 80:
+    for quality in [Quality.GOOD, Quality.BAD] * 100 + [Quality.GOOD] * 80:
         clocks.advance(0.8)
         feed.accept(report(clocks.monotonic, quality, "" if quality else "Fogged", velocity=1.0))
     assert caplog.messages[:2] == ["Camera r1: being measured", "Camera r1: Fogged"]

@@ -1,4 +1,4 @@
-"""The sampler against scripted streams, on a clock that the script advances."""
+"""The picker against scripted streams, on a clock that the script advances."""
 
 from itertools import pairwise
 
@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from camera.video.capture import CaptureError
-from camera.video.sampler import FRESH, BacklogError, Sampler
+from camera.video.picking import LONGEST_LAG, BacklogError, PairPicker
 from camera.view import View
 
 STEP = 0.04
@@ -47,25 +47,25 @@ class Scripted:
         pass
 
     def run(self, busy=lambda now: False):
-        """Each sample, with the time at which it was given and the frame that gave it."""
-        self.sampler = Sampler(
+        """Each pair, with the time at which it was given and the frame that gave it."""
+        self.picker = PairPicker(
             View(), 0.8, 0.3, busy=lambda: busy(self.now), clock=lambda: self.now
         )
         self.taken = []
         try:
-            for sample in self.sampler.samples(lambda: self, lambda image: image):
-                self.taken.append((sample, self.now, self.number))
+            for live in self.picker.pairs(lambda: self, lambda image: image):
+                self.taken.append((live, self.now, self.number))
         except ScriptEndedError:
             return self.taken
 
 
-def pictures_a_second(sample):
-    frame, earlier, _ = sample.pair
+def pictures_a_second(live):
+    frame, earlier, _ = live.pair
     return (int(frame.image[0, 0]) - int(earlier.image[0, 0])) % 256 / (frame.time - earlier.time)
 
 
 @pytest.mark.parametrize("rate", [1, 2, 5, 10, 25, 60])
-def test_a_sample_comes_at_least_once_a_second_at_any_frame_rate(rate):
+def test_a_pair_comes_at_least_once_a_second_at_any_frame_rate(rate):
     taken = Scripted(30 * rate, step=1 / rate).run()
     assert len(taken) >= 25
     assert max(b[1] - a[1] for a, b in pairwise(taken)) <= 1.001
@@ -94,15 +94,15 @@ def test_frames_arriving_in_bursts_keep_the_cameras_time_steps():
 
 def test_the_buffered_frames_at_the_start_are_not_taken_for_fresh():
     taken = Scripted(200, arrival=lambda n: max(n * STEP, 3.0)).run()
-    for sample, _, number in taken:
-        assert sample.captured == pytest.approx(number * STEP, abs=0.01)
+    for live, _, number in taken:
+        assert live.captured == pytest.approx(number * STEP, abs=0.01)
     assert taken[0][1] < 3.3
 
 
 def test_frames_held_up_on_the_way_are_passed_over():
     source = Scripted(300, arrival=lambda n: 7.0 if 100 <= n < 175 else n * STEP)
     taken = source.run()
-    assert all(now - number * STEP <= FRESH + 0.01 for _, now, number in taken)
+    assert all(now - number * STEP <= LONGEST_LAG + 0.01 for _, now, number in taken)
     assert taken[-1][1] > 11
 
 
@@ -117,7 +117,7 @@ def test_a_decoder_that_cannot_keep_up_gives_up_the_backlog():
     with pytest.raises(BacklogError):
         source.run()
     assert source.taken
-    assert all(now - number * STEP <= FRESH + 0.07 for _, now, number in source.taken)
+    assert all(now - number * STEP <= LONGEST_LAG + 0.07 for _, now, number in source.taken)
 
 
 def test_frames_that_queued_while_a_slow_machine_opened_the_stream_keep_their_age():
@@ -125,7 +125,7 @@ def test_frames_that_queued_while_a_slow_machine_opened_the_stream_keep_their_ag
     with pytest.raises(BacklogError):
         source.run()
     assert source.taken
-    assert all(sample.captured <= number * STEP + 0.01 for sample, _, number in source.taken)
+    assert all(live.captured <= number * STEP + 0.01 for live, _, number in source.taken)
 
 
 @pytest.mark.parametrize("rate", [1, 25])
@@ -133,21 +133,21 @@ def test_a_camera_that_is_slow_to_answer_is_not_taken_for_late(rate):
     source = Scripted(20 * rate, step=1 / rate, arrival=lambda n: 6 + n / rate)
     taken = source.run()
     assert len(taken) >= 15
-    assert all(now - sample.captured < 0.01 for sample, now, _ in taken)
+    assert all(now - live.captured < 0.01 for live, now, _ in taken)
 
 
-def test_a_busy_analyzer_gets_fewer_samples_and_they_are_counted():
+def test_a_busy_analyzer_gets_fewer_pairs_and_they_are_counted():
     source = Scripted(1000)
     taken = source.run(busy=lambda now: source.taken and now < source.taken[-1][1] + 2)
     assert len(taken) == pytest.approx(19, abs=1)
-    assert len(taken) + source.sampler.dropped == pytest.approx(50, abs=4)
-    assert all(now - sample.captured < 0.01 for sample, now, _ in taken)
+    assert len(taken) + source.picker.dropped == pytest.approx(50, abs=4)
+    assert all(now - live.captured < 0.01 for live, now, _ in taken)
 
 
 def test_a_camera_clock_that_runs_slow_is_followed_for_hours():
     source = Scripted(15_000, step=0.5, arrival=lambda n: n * 0.5 * 1.0002)
     assert source.run()[-1][1] > 7495
-    assert source.sampler.dropped == 0
+    assert source.picker.dropped == 0
 
 
 @pytest.mark.parametrize("jump", [-1000.0, 1000.0])
@@ -155,7 +155,7 @@ def test_no_motion_is_measured_across_a_jump_of_the_cameras_clock(jump):
     taken = Scripted(600, stamp=lambda n: n * STEP + n // 23 * jump).run()
     assert len(taken) > 25
     assert [pictures_a_second(each[0]) for each in taken] == pytest.approx([25] * len(taken))
-    assert all(now - sample.captured < 0.01 for sample, now, _ in taken)
+    assert all(now - live.captured < 0.01 for live, now, _ in taken)
 
 
 def test_a_stream_without_times_is_refused():
@@ -166,9 +166,9 @@ def test_a_stream_without_times_is_refused():
 def test_a_frozen_picture_is_cheap_to_watch_and_gives_no_motion():
     source = Scripted(1000, picture=lambda n: 100 if 100 <= n < 900 else n)
     taken = source.run()
-    frozen = [sample.pair for sample, _, number in taken if 110 < number < 900]
+    frozen = [live.pair for live, _, number in taken if 110 < number < 900]
     assert all(pair.earlier is None for pair in frozen)
     assert frozen[-1].unchanged_for > 30
     assert source.retrieved < 200
-    after = [pictures_a_second(sample) for sample, _, number in taken if number >= 900]
+    after = [pictures_a_second(live) for live, _, number in taken if number >= 900]
     assert after == pytest.approx([25] * max(3, len(after)))

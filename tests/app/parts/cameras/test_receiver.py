@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app.config.cameras import CameraConfig
+from app.parts.cameras.feed import STALE_AFTER
 from app.parts.cameras.protocol import Beacon, Dispatch
 from app.parts.cameras.remote_worker import Sender
 from camera.view import View
+from camera.worker.messages import Fault
 from tests.support import wait_for
 from tests.support.cameras import RunningCameras, report
 from tests.support.mqtt import Tap
@@ -48,6 +50,17 @@ class StandIn:
         wait_for(lambda: velocity in published(self._cameras))
         return message
 
+    def wait_until_all_are_handled(self):
+        """Messages keep their order, so a last one shows it. The camera must be bad already."""
+        self.listen()
+        self._sender.send("r1", Fault("The last message"))
+        self._tap.publish(TOPIC, self._written[-1])
+        wait_for(lambda: has_shown(self._cameras, "The last message"))
+
+
+def has_shown(cameras, words):
+    return any(words in each.reason for each in cameras.history("r1.velocity"))
+
 
 def published(cameras, tag="r1.velocity"):
     return [each.value for each in cameras.history(tag) if each.value is not None]
@@ -74,10 +87,10 @@ def test_repeated_reordered_and_late_messages_are_never_fresh(tap, cameras):
     for message in (taken, overtaken, worker.message(4.0, age=60)):
         tap.publish(TOPIC, message)
     cameras.until_bad("r1.velocity", "cellhouse")
-    time.sleep(0.5)
+    wait_for(lambda: worker.clock() > json.loads(held_up)["sent"] + STALE_AFTER)
     for message in (held_up, taken):
         tap.publish(TOPIC, message)
-    wait_for(lambda: cameras.hub.refused_messages == 5)
+    worker.wait_until_all_are_handled()
     assert published(cameras) == [2.0]
     worker.send(5.0)
 
@@ -99,7 +112,7 @@ def test_a_message_for_an_earlier_run_of_the_service_is_not_taken(broker, tap):
         worker = StandIn(tap, cameras)
         worker.listen()
         tap.publish(TOPIC, retained)
-        wait_for(lambda: cameras.hub.refused_messages == 1)
+        worker.wait_until_all_are_handled()
         worker.send(2.0)
         assert published(cameras) == [2.0]
 
@@ -131,7 +144,7 @@ def test_malformed_messages_change_nothing(tap, cameras, caplog):
     tap.publish(TOPIC, b" " * 3_000_000)
     for message in messages:
         tap.publish(TOPIC, message)
-    wait_for(lambda: cameras.hub.refused_messages == len(messages))
+    worker.wait_until_all_are_handled()
     assert cameras.sizes == {}
     worker.send(2.0)
     assert (published(cameras), published(cameras, "r2.velocity")) == ([2.0], [])
@@ -142,7 +155,7 @@ def test_a_worker_with_other_settings_is_not_believed(tap, cameras):
     worker = StandIn(tap, cameras, View(mm_per_pixel=0.4))
     worker.listen()
     tap.publish(TOPIC, worker.message(1.0))
-    wait_for(lambda: any("another roi" in each.reason for each in cameras.history("r1.velocity")))
+    wait_for(lambda: has_shown(cameras, "another roi"))
     assert published(cameras) == []
 
 

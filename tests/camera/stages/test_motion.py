@@ -6,9 +6,11 @@ from hypothesis import strategies as st
 
 from benchmarks import footage, styles
 from benchmarks.footage import column, measure, shifts, through_h264
-from camera.measurement import BAD, GOOD, UNCERTAIN
-from camera.stages.matching import find_keypoints, matched_shifts
+from camera.derived import AirRecovery
+from camera.stages.motion import matched_shifts
+from camera.stages.picture import find_keypoints
 from camera.view import View
+from common.quality import Quality
 from tests.support import program
 from tests.support.froth import mean, rendered
 
@@ -81,24 +83,24 @@ def test_a_changing_frame_rate_does_not_bias_speed():
 
 def test_still_froth_before_a_live_camera_has_speed_zero_and_no_direction():
     found = measure(rendered(4, velocity=(0, 0)), times=[0, 2, 4, 6])[-1]
-    assert found.quality == found.values["velocity"].quality == GOOD
+    assert found.quality == found.values["velocity"].quality == Quality.GOOD
     assert found.values["velocity"].value < 0.02
-    assert found.values["direction"].quality == UNCERTAIN
+    assert found.values["direction"].quality == Quality.UNCERTAIN
 
 
 @pytest.mark.parametrize("style", [styles.voronoi, styles.spheres, styles.thin_lines])
 def test_unrelated_pictures_give_no_good_speed(style):
     found = measure([styles.draw(style, 35, size=(400, 300), seed=seed)[0] for seed in (0, 1)])[1]
-    assert found.values["velocity"].quality < GOOD
-    assert found.values["bubble_d32"].quality == GOOD
+    assert found.values["velocity"].quality < Quality.GOOD
+    assert found.values["bubble_d32"].quality == Quality.GOOD
 
 
 def test_motion_needs_a_sound_earlier_frame_and_advancing_time():
     first, second = rendered()
-    assert measure([first])[0].values["velocity"].quality == BAD
+    assert measure([first])[0].values["velocity"].quality == Quality.BAD
     assert "dark" in measure([first // 20, second])[1].values["velocity"].reason
     assert "advance" in measure([first, second], times=[1, 1])[1].values["velocity"].reason
-    assert measure([first, second], times=[1, 0])[1].values["velocity"].quality == BAD
+    assert measure([first, second], times=[1, 0])[1].values["velocity"].quality == Quality.BAD
 
 
 def test_collapse_and_stability_follow_the_burst_rate():
@@ -113,9 +115,14 @@ def test_collapse_and_stability_follow_the_burst_rate():
 
 
 def test_direction_lip_speed_millimetres_and_air_recovery():
-    overflow = {"lip_length": 2, "froth_height": 0.05, "mm_per_pixel": 0.5}
     frames = rendered(velocity=(-100, 100))
-    values = measure(frames, View(lip_direction=90, air_flow=1.5, **overflow))[1].values
+
+    def measured(lip_direction, air_flow):
+        view = View(lip_direction=lip_direction, mm_per_pixel=0.5)
+        air_recovery = AirRecovery.from_settings(view, 2, 0.05, air_flow)
+        return measure(frames, view, air_recovery=air_recovery)[1].values
+
+    values = measured(lip_direction=90, air_flow=1.5)
     assert values["direction"].value == pytest.approx(135, abs=0.5)
     assert values["lip_speed"].value == pytest.approx(100, rel=0.01)
     assert values["lip_speed_mm"].value == pytest.approx(50, rel=0.01)
@@ -123,8 +130,8 @@ def test_direction_lip_speed_millimetres_and_air_recovery():
     # 0.05 m/s x 0.05 m x 2 m, of 0.025 m3/s.
     assert values["air_recovery"].value == pytest.approx(20, rel=0.01)
 
-    away = measure(frames, View(lip_direction=0, air_flow=1.5, **overflow))[1].values
+    away = measured(lip_direction=0, air_flow=1.5)
     assert away["lip_speed"].value == pytest.approx(-100, rel=0.01)
     assert away["air_recovery"].value == 0
-    impossible = measure(frames, View(lip_direction=90, air_flow=0.1, **overflow))[1].values
-    assert impossible["air_recovery"].quality == UNCERTAIN
+    impossible = measured(lip_direction=90, air_flow=0.1)
+    assert impossible["air_recovery"].quality == Quality.UNCERTAIN

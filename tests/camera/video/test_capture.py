@@ -1,12 +1,12 @@
-import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from camera.video import capture
 from camera.video.address import parse_address
-from camera.video.capture import Capture, CaptureError, LoginRefusedError
+from camera.video.capture import CaptureError, LoginRefusedError
 from tests.support import free_port
 from tests.support.rtsp import PASSWORD, USERNAME, RtspCamera, ffmpeg, render_clip
 
@@ -36,7 +36,7 @@ def test_a_failed_open_names_its_cause_and_prints_nothing(camera, capfd):
         (closed, PASSWORD, CaptureError, "refused the connection"),
     ]:
         with pytest.raises(kind, match=cause) as failure:
-            Capture(parse_address(url, USERNAME, password))
+            parse_address(url, USERNAME, password).open()
         assert PASSWORD[:4] not in str(failure.value)
     assert capfd.readouterr() == ("", "")
 
@@ -54,19 +54,21 @@ def test_a_frozen_server_is_an_error_not_an_old_frame(camera, monkeypatch):
             camera.thaw()
 
 
-def test_a_file_loops_no_faster_than_its_own_rate(tmp_path):
+def test_a_file_loops_at_its_own_rate(tmp_path, monkeypatch):
     clip = tmp_path / "short.mp4"
     ffmpeg("-f", "lavfi", "-i", "testsrc=size=64x64:rate=20:duration=0.25", clip)
-    started = time.monotonic()
+    slept = []
+    clock = SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append)
+    monkeypatch.setattr(capture, "time", clock)
     with closing(parse_address(str(clip)).open()) as source:
         times = [source.grab() for _ in range(12)]
     assert times == pytest.approx([number % 5 / 20 for number in range(12)])
-    assert time.monotonic() - started >= 11 / 20
+    assert sum(slept) == pytest.approx(11 / 20)
 
 
 def test_an_absent_device_is_named():
     with pytest.raises(CaptureError, match="device /dev/video-absent: check that it is plugged in"):
-        Capture(parse_address("/dev/video-absent"))
+        parse_address("/dev/video-absent").open()
 
 
 def test_what_is_no_video_is_refused_by_name(tmp_path):
@@ -78,4 +80,4 @@ def test_what_is_no_video_is_refused_by_name(tmp_path):
         ("huge.jpg", "6400x4000, over the limit of 25 megapixels"),
     ]:
         with pytest.raises(CaptureError, match=cause):
-            Capture(parse_address(str(tmp_path / name)))
+            parse_address(str(tmp_path / name)).open()

@@ -9,9 +9,9 @@ from skimage import data as photographs
 
 from benchmarks import footage
 from benchmarks.footage import measure, through_h264
-from camera.measurement import BAD, GOOD, UNCERTAIN
 from camera.overlay import draw_overlay
 from camera.view import View, ViewError
+from common.quality import Quality
 from tests.support import program
 from tests.support.froth import rendered
 
@@ -36,13 +36,13 @@ FAULTS = {
 @pytest.mark.parametrize("clip", ["high_0561", "medium_0389"])
 def test_each_fault_is_named_and_graded(data, fault, clip):
     (image,) = footage.read(data / "froth" / "sequences" / clip, 1)
-    for spoil, quality in zip(FAULTS[fault], (UNCERTAIN, BAD), strict=True):
+    for spoil, quality in zip(FAULTS[fault], (Quality.UNCERTAIN, Quality.BAD), strict=True):
         (found,) = measure([np.clip(spoil(image), 0, 255).astype(np.uint8)])
         assert (found.quality, fault in found.reason) == (quality, True), found.reason
         for value in found.values.values():
             assert value.quality <= quality
             assert value.reason
-            assert (value.value is None) == (value.quality == BAD)
+            assert (value.value is None) == (value.quality == Quality.BAD)
 
 
 @pytest.mark.parametrize("name", ["brick", "camera", "text", "page", "noise", "slurry"])
@@ -53,7 +53,7 @@ def test_a_picture_without_froth_is_bad(name):
         "slurry": 110 + 300 * cv2.GaussianBlur(noise, (0, 0), 12) + 4 * noise,
     }
     image = drawn[name] if name in drawn else getattr(photographs, name)()
-    assert measure([np.clip(image, 0, 255).astype(np.uint8)])[0].quality == BAD
+    assert measure([np.clip(image, 0, 255).astype(np.uint8)])[0].quality == Quality.BAD
 
 
 def test_a_frozen_picture_turns_bad_under_a_running_clock_and_new_key_frames():
@@ -63,14 +63,16 @@ def test_a_frozen_picture_turns_bad_under_a_running_clock_and_new_key_frames():
     for number, frame in enumerate(frames):
         cv2.putText(frame, f"12:00:{number:02d}", (8, 24), 0, 0.6, (255, 255, 255), 2)
     found = measure(through_h264(frames, "-g", "4"), times=np.arange(17) / 4)
-    assert [each.quality for each in found] == [GOOD] * 6 + [UNCERTAIN] * 6 + [BAD] * 4 + [GOOD]
+    assert [each.quality for each in found] == [Quality.GOOD] * 6 + [Quality.UNCERTAIN] * 6 + [
+        Quality.BAD
+    ] * 4 + [Quality.GOOD]
     assert "frozen" in found[-2].reason
 
 
 def test_every_real_clip_is_good(data):
     for clip in footage.real_clips(data):
         found = measure(footage.read(clip, 2))[1]
-        assert found.quality == GOOD, (clip.name, found.reason)
+        assert found.quality == Quality.GOOD, (clip.name, found.reason)
         assert {value.reason for value in found.values.values()} == {""}, clip.name
 
 

@@ -10,8 +10,8 @@ from benchmarks import footage, styles
 from benchmarks.footage import measure
 from camera.analyzer import FrothAnalyzer
 from camera.frames import Frame
-from camera.measurement import BAD, GOOD, UNCERTAIN
 from camera.view import View
+from common.quality import Quality
 from tests.support.froth import mean, rendered
 
 
@@ -68,17 +68,17 @@ def test_a_launder_in_view_holds_no_bubbles():
     (image,) = rendered(1, (480, 320))
     image[:, 320:] = np.random.default_rng(0).normal(95, 2, (320, 160, 1))
     (found,) = measure([image])
-    assert found.quality == GOOD
+    assert found.quality == Quality.GOOD
     assert found.bubbles[:, 2].max() <= 324
     assert mean([found], "bubble_d32") == pytest.approx(28, rel=0.06)
 
 
 def test_sizes_are_doubted_when_bubbles_are_too_few_or_too_small():
     (few,) = measure(rendered(1, (180, 180), d32=80))
-    assert few.values["bubble_d32"].quality < GOOD
+    assert few.values["bubble_d32"].quality < Quality.GOOD
     assert "Few whole bubbles" in few.values["bubble_d32"].reason
     (small,) = measure(rendered(1, d32=5.5))
-    assert small.values["bubble_d32"].quality in (UNCERTAIN, BAD)
+    assert small.values["bubble_d32"].quality in (Quality.UNCERTAIN, Quality.BAD)
 
 
 def test_loading_falls_as_windows_open():

@@ -1,4 +1,4 @@
-"""Mean colour in RGB and HSI, and its correction from a reference patch."""
+"""Colour in RGB and HSI, and texture by co-occurrence, both corrected for the lamp."""
 
 import math
 from typing import NamedTuple
@@ -10,12 +10,26 @@ from camera.frames import Image
 from camera.stages.picture import Picture
 from camera.view import Box, View
 
-# HSI is not linear, so it is averaged over a sample of pixels rather than a shrunk picture.
-_HSI_SAMPLES = 20_000
-_LUMA = np.array([0.299, 0.587, 0.114])
+# HSI is not linear, so it is averaged over a grid of pixels rather than a shrunk picture.
+_HSI_PIXELS = 20_000
+_LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
 # Decoding leaves this much difference between the channels of a grey pixel.
 _ROUNDING = 2
+# A darker card is mostly noise, and a brighter one may be clipped.
 _READABLE_CARD = 15, 250
+
+# More grey levels would see fainter texture, and more noise.
+_GREY_LEVELS = 32
+_ALL, _FIRST, _LAST = slice(None), slice(None, -1), slice(1, None)
+# Each pixel and its neighbour to the right, below, and on both diagonals.
+_NEIGHBOURS = (
+    ((_ALL, _FIRST), (_ALL, _LAST)),
+    ((_FIRST, _ALL), (_LAST, _ALL)),
+    ((_FIRST, _FIRST), (_LAST, _LAST)),
+    ((_FIRST, _LAST), (_LAST, _FIRST)),
+)
+_LEVEL = np.arange(_GREY_LEVELS)
+_GAP = np.abs(_LEVEL[:, None] - _LEVEL)
 
 
 class Colour(NamedTuple):
@@ -46,10 +60,11 @@ def lamp_gains(image: Image, view: View) -> Image | None:
 
 
 def measure_colour(picture: Picture, gains: Image) -> Colour:
+    """`gains` multiply red, green and blue. Levels are 0 to 255, and hue is in degrees."""
     means = cv2.mean(picture.image, picture.mask(1))
     mean = np.array(means[2::-1] if picture.image.ndim == 3 else means[:1] * 3) * gains
     # An odd stride does not fall in step with compression blocks.
-    stride = int(math.sqrt(picture.width * picture.height / _HSI_SAMPLES)) | 1
+    stride = int(math.sqrt(picture.width * picture.height / _HSI_PIXELS)) | 1
     pixels = _as_rgb(picture.image[::stride, ::stride])
     mask = picture.mask(1)
     pixels = pixels.reshape(-1, 3) if mask is None else pixels[mask[::stride, ::stride] > 0]
@@ -87,3 +102,35 @@ def bearing(x: float, y: float) -> float:
 
 def _as_rgb(image: Image) -> Image:
     return image[..., ::-1] if image.ndim == 3 else np.stack([image] * 3, axis=-1)
+
+
+def measure_texture(picture: Picture, gain: float) -> dict[str, float]:
+    """`gain` corrects the grey levels for the lamp."""
+    step = picture.working_step
+    grey = picture.grey(step)
+    if gain != 1:
+        grey = cv2.convertScaleAbs(grey, alpha=gain)
+    shares = _co_occurrence(grey, picture.mask(step))
+    present = shares[shares > 0]
+    margin = shares.sum(axis=0)
+    offsets = _LEVEL - margin @ _LEVEL
+    return {
+        "energy": float(present @ present),
+        "entropy": float(-present @ np.log2(present)),
+        "inertia": float((shares * _GAP**2).sum()),
+        "correlation": float(offsets @ shares @ offsets / max(margin @ offsets**2, 1e-12)),
+        "homogeneity": float((shares / (1 + _GAP**2)).sum()),
+        "inverse_difference": float((shares / (1 + _GAP)).sum()),
+        "kurtosis": picture.central_moment(4) / max(picture.central_moment(2) ** 2, 1e-12),
+    }
+
+
+def _co_occurrence(grey: Image, mask: Image | None) -> Image:
+    """The symmetric matrix over four directions, summing to 1."""
+    counts = np.zeros((_GREY_LEVELS, _GREY_LEVELS))
+    for here, there in _NEIGHBOURS:
+        both = None if mask is None else cv2.bitwise_and(mask[here], mask[there])
+        counts += cv2.calcHist(
+            [grey[here], grey[there]], [0, 1], both, [_GREY_LEVELS] * 2, [0, 256] * 2
+        )
+    return (counts + counts.T) / max(1.0, 2 * counts.sum())

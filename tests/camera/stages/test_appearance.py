@@ -5,9 +5,9 @@ from skimage.feature import graycomatrix, graycoprops
 
 from benchmarks.footage import measure
 from camera.features import features_for
-from camera.measurement import BAD, GOOD, UNCERTAIN
-from camera.stages.colour import mean_hue_and_saturation
+from camera.stages.appearance import mean_hue_and_saturation
 from camera.view import View
+from common.quality import Quality
 from tests.support.froth import rendered
 
 CARD = 0, 0, 24, 24
@@ -84,23 +84,28 @@ def test_a_monochrome_camera_lacks_only_colour(channels):
     frames = [cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in rendered()]
     found = measure([cv2.merge([frame] * channels) for frame in frames])[1]
     for feature in features_for(View()):
-        assert found.values[feature.name].quality == (BAD if feature.needs_colour else GOOD)
-    assert found.quality == GOOD
+        assert found.values[feature.name].quality == (
+            Quality.BAD if feature.needs_colour else Quality.GOOD
+        )
+    assert found.quality == Quality.GOOD
 
 
 def test_a_reference_patch_takes_out_the_lamp():
     new, aged = (values(under_lamp(gains), LIT) for gains in ((1, 1, 1), (0.95, 0.9, 0.85)))
     for name in ("red", "green", "blue", "brightness", "hue", "saturation", "relative_red"):
         assert aged[name].value == pytest.approx(new[name].value, rel=0.02)
-        assert aged[name].quality == GOOD
+        assert aged[name].quality == Quality.GOOD
     assert aged["lamp_drift"].value == pytest.approx(15, abs=0.5)
 
 
 def test_a_large_drift_or_an_unreadable_patch_makes_colour_uncertain():
     dim, covered = values(under_lamp((0.7,) * 3), LIT), values(under_lamp((1,) * 3, card=3), LIT)
-    assert (dim["red"].quality, dim["bubble_d32"].quality) == (UNCERTAIN, GOOD)
+    assert (dim["red"].quality, dim["bubble_d32"].quality) == (Quality.UNCERTAIN, Quality.GOOD)
     assert "drifted by 30%" in dim["red"].reason
-    assert (covered["red"].quality, covered["lamp_drift"].quality) == (UNCERTAIN, BAD)
+    assert (covered["red"].quality, covered["lamp_drift"].quality) == (
+        Quality.UNCERTAIN,
+        Quality.BAD,
+    )
 
 
 def test_a_patch_of_unstated_colour_corrects_the_tint_alone():

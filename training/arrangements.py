@@ -11,7 +11,7 @@ Field = NDArray[np.float32]
 
 
 @dataclass
-class Layout:
+class Arrangement:
     """Per pixel: the nearest bubble, the offset from its centre, and its nominal radius.
 
     `covered` is false in the gaps between round bubbles, and `owned` in the parts of those gaps
@@ -40,9 +40,9 @@ def clouds(random: Generator, size: int, grain: float) -> Field:
     return np.asarray(cv2.resize(coarse, (size, size), interpolation=cv2.INTER_CUBIC), np.float32)
 
 
-def random_layout(
+def random_arrangement(
     random: Generator, size: int, diameter: float, is_packed: bool, is_wet: bool
-) -> Layout:
+) -> Arrangement:
     """Wet froth is packed loosely: its small bubbles float apart in slurry."""
     if is_wet:
         circles = _pack(random, size, diameter / 2, smallest=random.uniform(3, 6))
@@ -72,7 +72,9 @@ def random_layout(
     depth = depth_inside(np.where(owned, cells, -1)) * owned
     deepest = np.zeros(len(circles), np.float32)
     np.maximum.at(deepest, cells.ravel(), depth.ravel())
-    return Layout(cells, across, down, radius, covered, owned, depth, deepest[cells], is_packed)
+    return Arrangement(
+        cells, across, down, radius, covered, owned, depth, deepest[cells], is_packed
+    )
 
 
 def depth_inside(cells: NDArray[np.int32]) -> Field:
