@@ -46,6 +46,7 @@ def own_certificate(data_dir: Path, hosts: Iterable[str] = ()) -> OwnCertificate
 def create_certificate(
     data_dir: Path, hosts: Iterable[str], *, years: int = LIFETIME_YEARS, replace: bool = False
 ) -> OwnCertificate:
+    """A new certificate. Raises InputError if there is one, unless told to replace it."""
     certificate_file, key_file = _files(data_dir)
     with _lock(data_dir):
         if certificate_file.exists() and not replace:
@@ -58,6 +59,7 @@ def create_certificate(
 
 
 def read_certificate(path: Path) -> x509.Certificate:
+    """From a DER or PEM file. Raises InputError if it holds something else."""
     content = path.read_bytes()
     is_pem = b"-----BEGIN" in content
     load = x509.load_pem_x509_certificate if is_pem else x509.load_der_x509_certificate
@@ -97,12 +99,6 @@ def share_a_certificate(data_dir: Path, other: Path) -> bool:
     """Whether two data folders hold the same certificate and key, as one installation's do."""
     pairs = zip(_files(data_dir), _files(other), strict=True)
     return all(a.is_file() and b.is_file() and a.read_bytes() == b.read_bytes() for a, b in pairs)
-
-
-def write_whole(path: Path, content: bytes, mode: int = 0o644) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(content)
-        draft.chmod(mode)
 
 
 def _printable(text: str) -> str:
@@ -152,8 +148,12 @@ def _write_new(certificate_file: Path, key_file: Path, hosts: Iterable[str], yea
     certificate = _self_signed(key, hosts, years)
     pem = serialization.Encoding.PEM
     secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    write_whole(key_file, secret, 0o600)
-    write_whole(certificate_file, certificate.public_bytes(pem))
+    with replacing(key_file) as draft:  # Only we can enter the draft's folder.
+        draft.write_bytes(secret)
+        draft.chmod(0o600)
+    with replacing(certificate_file) as draft:
+        draft.write_bytes(certificate.public_bytes(pem))
+        draft.chmod(0o644)
 
 
 def _host_entries(hosts: Iterable[str]) -> Iterable[x509.GeneralName]:
@@ -172,7 +172,7 @@ def _self_signed(key: rsa.RSAPrivateKey, hosts: Iterable[str], years: int) -> x5
     machine = socket.gethostname().encode("idna").decode()
     subject = x509.Name(
         [
-            x509.NameAttribute(NameOID.COMMON_NAME, f"Gradecast@{machine}"[:64]),
+            x509.NameAttribute(NameOID.COMMON_NAME, f"Gradecast@{machine}"[:64]),  # X.509's limit
             x509.NameAttribute(NameOID.ORGANIZATION_NAME, "Gradecast"),
         ]
     )

@@ -1,4 +1,7 @@
-"""OPC UA: the server that a DCS reads tags from, and the client that reads process values."""
+"""OPC UA: the server that a DCS reads tags from, and the client that reads process values.
+
+Each limit here says what it trades off. Its exact value is a round number, not a measured optimum.
+"""
 
 import logging
 

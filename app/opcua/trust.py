@@ -10,11 +10,12 @@ from typing import Literal
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from app.core.certificates import read_certificate, thumbprint, write_whole
+from app.core.certificates import read_certificate, thumbprint
 from app.core.errors import InputError
+from app.core.files import replacing
 
-MOST_REJECTED = 100
-SHORTEST_THUMBPRINT = 8
+MOST_REJECTED = 100  # Anyone who reaches the port adds one, and must not fill the disk.
+SHORTEST_THUMBPRINT = 8  # Long enough that a slip of the hand names no other certificate.
 
 Role = Literal["clients", "servers"]
 
@@ -89,10 +90,11 @@ class TrustStore:
         return peers
 
     def _keep(self, certificate: x509.Certificate, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
         file = folder / f"{thumbprint(certificate)}.der"
         if not file.exists():
-            write_whole(file, certificate.public_bytes(Encoding.DER))
+            with replacing(file) as draft:
+                draft.write_bytes(certificate.public_bytes(Encoding.DER))
+                draft.chmod(0o644)  # The service may run as another user than the command.
 
     def _remove(self, certificate: x509.Certificate, folder: Path) -> None:
         for peer in self._read(folder):

@@ -113,6 +113,7 @@ class Session:
     def watch(self, *names, **options):
         defaults = {
             "interval": 50,
+            "keep_alive": 10,
             "deadband": 0,
             "deadband_type": "Absolute",
             "trigger": "StatusValue",

@@ -13,8 +13,9 @@ from asyncua.ua import uaerrors
 from app.config.service import OpcUaConfig
 from app.core.certificates import own_certificate
 from app.core.tags import Reading
-from app.opcua import connections
-from app.opcua.bulk import MOST_OPERATIONS
+from app.opcua import server
+from app.opcua.overrides.connections import MOST_OPERATIONS
+from app.opcua.overrides.sessions import DcsClient
 from app.opcua.trust import TrustStore
 from tests.support import gradecast, wait_for
 from tests.support.node_opcua import ENCRYPTED, NodeOpcUa, RefusedError
@@ -107,11 +108,10 @@ def test_a_session_outlives_the_keys_of_its_channel(node, guarded):
 
 
 def test_a_client_that_falls_silent_loses_its_place(small):
-
     async def fall_silent():
-        client = asyncua.Client(small.url, timeout=60)
+        client = DcsClient(small.url, timeout=60)  # It has no watchdog to keep the session alive.
         client.session_timeout = 5000
-        await client._connect_sequence()  # Without the watchdog that would keep it alive.
+        await client.connect()
         assert small.server.clients == 1
         await asyncio.to_thread(wait_for, lambda: small.server.clients == 0)
         client.disconnect_socket()
@@ -174,7 +174,7 @@ def test_a_client_is_rejected_listed_trusted_and_cut_off_while_serving(node, gua
 
 
 def test_a_trusted_certificate_that_is_out_of_date_is_refused(node, guarded, monkeypatch):
-    monkeypatch.setattr(connections, "is_in_date", lambda _: False)
+    monkeypatch.setattr(server, "is_in_date", lambda _: False)
     with pytest.raises(RefusedError, match="BadCertificateTimeInvalid"):
         node.connect(guarded.url, **ENCRYPTED)
 
@@ -243,10 +243,10 @@ def test_an_oversized_chunk_or_another_protocol_is_refused_at_once(small, openin
 
 
 def test_idle_sockets_lock_nobody_out_and_are_dropped(node, small, monkeypatch):
-    idle = [connect_socket(small) for _ in range(connections.MOST_WITHOUT_SESSION + 10)]
+    idle = [connect_socket(small) for _ in range(server.MOST_WITHOUT_SESSION + 10)]
     with node.connect(small.url) as session:
         assert idle[0].recv(100).startswith(b"ERRF")
-        monkeypatch.setattr(connections, "SECONDS_WITHOUT_SESSION", 0)
+        monkeypatch.setattr(server, "SECONDS_WITHOUT_SESSION", 0)
         assert idle[-1].recv(100).startswith(b"ERRF")
         assert session.read("i=2259")["value"] == 0
     for link in idle:

@@ -13,7 +13,6 @@ from app.config.service import DcsServerConfig
 from app.core.errors import InputError
 from app.core.tags import Reading
 from app.opcua import dcs as client
-from app.opcua import dial, watch
 from app.opcua.dcs import DcsSubscriptions, probe_input
 from app.opcua.trust import TrustStore
 from common.quality import Quality
@@ -22,14 +21,14 @@ from tests.support.dcs import NAMESPACE, PASSWORD, USER, Dcs
 from tests.support.opcua import background_loop, serving
 
 FEED = "ns=2;s=FIC101.PV"
-REAL_LIMITS = (watch.TICK_SECONDS, watch.SILENT_SECONDS, dial.REQUEST_SECONDS)
+REAL_LIMITS = (client.CHECK_SECONDS, client.SILENT_SECONDS, client.REQUEST_SECONDS)
 
 
 @pytest.fixture(autouse=True)
-def brisk(monkeypatch):
-    monkeypatch.setattr(watch, "TICK_SECONDS", 0.1)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(client, "CHECK_SECONDS", 0.1)
     monkeypatch.setattr(client, "RETRY_SECONDS", (0.1,))
-    monkeypatch.setattr(watch, "MISSING_NODE_RETRY_SECONDS", 0.2)
+    monkeypatch.setattr(client, "MISSING_NODE_RETRY_SECONDS", 0.2)
 
 
 @pytest.fixture(scope="module")
@@ -93,8 +92,8 @@ def probe(data_dir, node=FEED, **server):
 
 
 def test_a_dead_link_is_noticed_within_ten_seconds():
-    tick, silence, request = REAL_LIMITS
-    assert tick + max(silence, request) < 10
+    check, silence, request = REAL_LIMITS
+    assert check + max(silence, request) < 10
 
 
 def test_numbers_of_any_type_arrive_and_follow_changes(dcs, tmp_path):
@@ -146,7 +145,7 @@ def test_a_server_absent_at_start_then_killed_is_followed_each_time(tmp_path, ca
 
 
 def test_a_frozen_server_turns_its_values_bad_until_it_thaws(dcs, tmp_path, monkeypatch):
-    monkeypatch.setattr(dial, "REQUEST_SECONDS", 1.5)
+    monkeypatch.setattr(client, "REQUEST_SECONDS", 1.5)
     with following(tmp_path, dcs.url, feed=FEED) as delivered:
         delivered.becomes("feed", 480)
         dcs.freeze()
@@ -159,7 +158,7 @@ def test_a_frozen_server_turns_its_values_bad_until_it_thaws(dcs, tmp_path, monk
 
 
 def test_a_subscription_that_dies_without_a_word_is_made_again(dcs, tmp_path, monkeypatch):
-    monkeypatch.setattr(watch, "SILENT_SECONDS", 1.0)
+    monkeypatch.setattr(client, "SILENT_SECONDS", 1.0)
     with following(tmp_path, dcs.url, feed=FEED) as delivered:
         delivered.becomes("feed", 480)
         dcs.forget_subscriptions()
@@ -224,7 +223,7 @@ def test_one_service_can_feed_another_once_each_trusts_the_other(tmp_path):
 def test_security_is_never_less_than_the_plant_file_says(dcs, tmp_path, monkeypatch):
     with pytest.raises(InputError, match='set security = "none"'):
         probe(tmp_path, url=dcs.url, security="encrypted")
-    monkeypatch.setattr(dial, "is_loopback", lambda _: False)
+    monkeypatch.setattr(client, "is_loopback", lambda _: False)
     with pytest.raises(InputError, match='no endpoint for security = "encrypted"'):
         probe(tmp_path, url=dcs.url)
     assert probe(tmp_path, url=dcs.url, security="none") == f"480 t/h, good, from {dcs.url}"

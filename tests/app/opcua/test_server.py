@@ -164,7 +164,9 @@ def test_a_queue_of_one_keeps_the_newest(served, session):
 
 def test_after_a_quiet_interval_a_change_goes_out_at_once_and_the_next_waits(served, session):
     served.write("cu_grade", *good(0))
-    watch = session.watch("cu_grade", interval=20_000)
+    watch = session.watch(
+        "cu_grade", interval=70_000, keep_alive=3
+    )  # Longer than `wait_for` waits.
     first = watch.wait_for(lambda change: change["value"] == 0)
     served.write("cu_grade", *good(1))
     prompt = session.watch("cu_grade")

@@ -157,10 +157,10 @@ const calls = {
     return (await transact(session, new types[`${service}Request`](fields))).toJSON();
   },
 
-  async watch({ session, nodes, interval, deadband, deadband_type, trigger, queue }) {
+  async watch({ session, nodes, interval, keep_alive, deadband, deadband_type, trigger, queue }) {
     const subscription = await session.createSubscription2({
       requestedPublishingInterval: interval,
-      requestedMaxKeepAliveCount: 10,
+      requestedMaxKeepAliveCount: keep_alive,
       requestedLifetimeCount: 6000,
       publishingEnabled: true,
     });

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import logging
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,14 +16,16 @@ from asyncua.server.subscription_service import SubscriptionService
 from asyncua.ua.ua_binary import Primitives
 from asyncua.ua.uaerrors import UaStatusCodeError
 
-from app.opcua.feed import Feed
-from app.opcua.items import Item, Outbox, Sample
+from app.opcua.monitoring import Feed, Item, Outbox
+from app.opcua.nodes import status
 
-FASTEST_INTERVAL_MS = 50.0
-SHORTEST_LIFE_MS = 30_000.0
-LONGEST_SILENCE_MS = 3_600_000.0
-MOST_PER_PUBLISH = 10_000
-MOST_UNACKNOWLEDGED = 20
+FASTEST_INTERVAL_MS = 50.0  # Each cycle costs CPU, even with nothing to send.
+SHORTEST_LIFE_MS = 30_000.0  # A short pause of a client with a fast interval must not end it.
+LONGEST_SILENCE_MS = 3_600_000.0  # So that a forgotten subscription gives its items back.
+MOST_PER_PUBLISH = 10_000  # Bounds one message, yet holds every tag of 200 cameras.
+MOST_UNACKNOWLEDGED = 20  # Messages kept for sending again. asyncua would keep 5,000.
+
+log = logging.getLogger(__name__)
 
 _Codes = ua.StatusCodes
 _DATA_CHANGE = ua.NodeId(ua.Int32(ua.ObjectIds.DataChangeNotification_Encoding_DefaultBinary))
@@ -30,11 +33,10 @@ _DATA_CHANGE = ua.NodeId(ua.Int32(ua.ObjectIds.DataChangeNotification_Encoding_D
 _subscription_ids = itertools.count(1 + secrets.randbelow(2**30))
 
 
-def status(code: int) -> ua.StatusCode:
-    return ua.StatusCode(ua.UInt32(code))
-
-
 class _Items(MonitoredItemService):
+    """asyncua's own items fail or stay silent when a tag with a deadband changes status, have no
+    percent deadband, and hear only of values that are stored in nodes."""
+
     def __init__(self, subscription: "_Subscription", space: AddressSpace, feed: Feed) -> None:
         super().__init__(subscription, space)
         self._outbox = subscription.outbox
@@ -55,7 +57,7 @@ class _Items(MonitoredItemService):
     async def set_monitoring_mode(
         self, mode: ua.MonitoringMode, ids: list[int]
     ) -> list[ua.StatusCode]:
-        return self._for_each(ids, lambda item: self._set_mode(item, mode))
+        return self._for_each(ids, lambda item: item.set_mode(mode))
 
     def delete_monitored_items(self, ids: list[int]) -> list[ua.StatusCode]:
         return self._for_each(ids, self._delete)
@@ -81,7 +83,7 @@ class _Items(MonitoredItemService):
         except UaStatusCodeError as refusal:
             return ua.MonitoredItemCreateResult(StatusCode=status(refusal.code))
         self._items[item.id] = item
-        self._set_mode(item, request.MonitoringMode)
+        item.set_mode(request.MonitoringMode)
         return ua.MonitoredItemCreateResult(
             MonitoredItemId=ua.IntegerId(item.id), **self._revised(item, request)
         )
@@ -99,44 +101,34 @@ class _Items(MonitoredItemService):
     def _revised(self, item: Item, request: Any) -> dict[str, Any]:
         """Every change is seen as it happens, which honours any sampling interval."""
         interval = request.RequestedParameters.SamplingInterval
-        if not interval >= 0:
+        if not interval >= 0:  # Negative asks for the publishing interval; so does NaN here.
             interval = self.isub.data.RevisedPublishingInterval
         return {"RevisedSamplingInterval": interval, "RevisedQueueSize": item.queue_size}
 
-    def _set_mode(self, item: Item, mode: ua.MonitoringMode) -> None:
-        item.is_reporting = mode == ua.MonitoringMode.Reporting
-        if item.is_reporting:
-            item.offer(Sample.of(item.source.read()))
-        else:
-            item.last = None
-            item.outbox.pop(item.id, None)
-
     def _delete(self, item: Item) -> None:
         self._feed.remove(item)
-        item.outbox.pop(item.id, None)
         del self._items[item.id]
 
 
 class _Subscription(InternalSubscription):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
+        # asyncua looks here to see whether there is anything to publish.
         self._triggered_datachanges = self.outbox = Outbox()
 
     async def _subscription_loop(self) -> None:
-        try:
-            await self._publish_in_turn()
-        except Exception:
-            self.logger.exception("%s no longer publishes", self)
-            raise
-
-    async def _publish_in_turn(self) -> None:
-        """Changes go out at most once an interval. After a quiet one, they go out at once."""
+        """Changes go out at most once an interval, and at once after a quiet one. asyncua would
+        hold every change until the end of the interval."""
         loop, filled = asyncio.get_running_loop(), self.outbox.filled
         due = loop.time()
         while not self._closing:
             was_quiet = not self.outbox
             filled.clear()
-            await self.publish_results()
+            try:
+                await self.publish_results()
+            except Exception:
+                log.exception("%s no longer publishes", self)
+                raise
             due = max(due + self.data.RevisedPublishingInterval / 1000, loop.time())
             if was_quiet:
                 with suppress(TimeoutError):
@@ -147,15 +139,9 @@ class _Subscription(InternalSubscription):
                 await asyncio.sleep(due - loop.time())
 
     def _pop_triggered_datachanges(self, result: ua.PublishResult, limit: int | None = None) -> int:
-        outbox = self.outbox
-        changes: list[bytes] = []
-        for item_id in list(itertools.islice(outbox, limit)):
-            waiting = outbox.pop(item_id)
-            room = (limit or MOST_PER_PUBLISH) - len(changes)
-            changes += waiting[:room]
-            if len(waiting) > room:
-                outbox[item_id] = waiting[room:]
-                break
+        """Join changes that were each encoded once, as they came. Encoding here, for each client,
+        takes 1.5 times the CPU with 20 clients, and stalls 3 times as long with one."""
+        changes = self.outbox.take(limit or MOST_PER_PUBLISH)
         if changes:
             count, no_diagnostics = Primitives.Int32.pack(len(changes)), Primitives.Int32.pack(0)
             body: Any = b"".join([count, *changes, no_diagnostics])
@@ -165,7 +151,7 @@ class _Subscription(InternalSubscription):
 
 
 class Subscriptions(SubscriptionService):
-    """Each session has its own, so no client can reach another's subscriptions."""
+    """One for each session. asyncua's one for the server lets a client reach another's."""
 
     def __init__(self, space: AddressSpace, feed: Feed, most: int) -> None:
         super().__init__(space)
@@ -179,6 +165,7 @@ class Subscriptions(SubscriptionService):
         session_id: ua.NodeId,
         request_callback: Callable[..., Any] | None = None,
     ) -> ua.CreateSubscriptionResult:
+        """asyncua has no setting for the class of a subscription, nor a least interval."""
         if len(self.subscriptions) >= self._most:
             raise UaStatusCodeError(_Codes.BadTooManySubscriptions)
         terms = ua.CreateSubscriptionResult()
@@ -195,7 +182,7 @@ class Subscriptions(SubscriptionService):
         subscription.monitored_item_srv = _Items(subscription, self.aspace, self._feed)
         # Set last: asyncua makes a logger for each id that it sees, and loggers are never freed.
         terms.SubscriptionId = ua.IntegerId(next(_subscription_ids))
-        _agree_terms(subscription, params)
+        _revise_terms(subscription, params)
         self.subscriptions[terms.SubscriptionId] = subscription
         await subscription.start()
         return terms
@@ -203,10 +190,11 @@ class Subscriptions(SubscriptionService):
     def modify_subscription(
         self, params: ua.ModifySubscriptionParameters
     ) -> ua.ModifySubscriptionResult:
+        """asyncua would not hold the new terms to our bounds."""
         subscription = self.subscriptions.get(params.SubscriptionId)
         if subscription is None:
             raise UaStatusCodeError(_Codes.BadSubscriptionIdInvalid)
-        _agree_terms(subscription, params)
+        _revise_terms(subscription, params)
         terms = subscription.data
         return ua.ModifySubscriptionResult(
             terms.RevisedPublishingInterval,
@@ -215,11 +203,11 @@ class Subscriptions(SubscriptionService):
         )
 
 
-def _agree_terms(
+def _revise_terms(
     subscription: InternalSubscription,
     wanted: ua.CreateSubscriptionParameters | ua.ModifySubscriptionParameters,
 ) -> None:
-    """The bounds of OPC UA part 4, 5.13.2, and ours."""
+    """Hold what a client asks for to the bounds of OPC UA part 4, 5.13.2, and to ours."""
     interval = min(max(FASTEST_INTERVAL_MS, wanted.RequestedPublishingInterval), LONGEST_SILENCE_MS)
     longest = int(LONGEST_SILENCE_MS / interval)
     keep_alive = min(wanted.RequestedMaxKeepAliveCount or 10, longest)
