@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 from scipy.signal import lfilter
 
 from common.arrays import Floats, Indices
@@ -13,6 +14,17 @@ PENALTIES = 10.0 ** np.arange(-5, 3.1, 0.5)  # for each row, on columns of unit 
 FOLDS = 4  # more would validate better, at one eigendecomposition each
 HALF_LIFE = 1000.0  # rows: longer is steadier, and shorter follows a change in the plant
 _MEMORY = 0.8  # of the whitener's moving average, from one row to the next
+
+
+def solve_ridge(gram: Floats, moments: Floats, penalty: float) -> Floats:
+    """(gram + penalty I)^-1 moments: for X'X and X'y, or for a kernel matrix and y."""
+    ridged = gram.copy()
+    ridged.flat[:: len(gram) + 1] += penalty
+    if len(gram) < 200:
+        return np.asarray(np.linalg.solve(ridged, moments), float)
+    # Cholesky halves the work, which counts for kernels. LAPACK takes the transpose uncopied.
+    factor = cho_factor(ridged.T, lower=True, overwrite_a=True, check_finite=False)
+    return np.asarray(cho_solve(factor, moments, check_finite=False))
 
 
 def recency(rows: int, half_life: float = HALF_LIFE) -> Floats:
@@ -41,6 +53,7 @@ def ridge_by_fold(X: Floats, y: Floats) -> Floats:
     penalties = PENALTIES * rows
 
     def path(gram: Floats, moment: Floats) -> Floats:
+        """`solve_ridge` for every penalty, at the cost of one decomposition."""
         sizes, axes = np.linalg.eigh(gram)
         return np.asarray(axes @ ((moment @ axes)[:, None] / (sizes[:, None] + penalties)))
 
@@ -81,8 +94,7 @@ class Whitener:
         past = np.column_stack([lfilter(term, average, start) for term in terms])
         past -= past.mean(axis=0)
         gram = past.T @ past
-        ridge = (np.trace(gram) * 1e-3 / len(series) + 1e-300) * np.eye(3)
-        shares = np.linalg.solve(gram + ridge, past.T @ start)
+        shares = solve_ridge(gram, past.T @ start, np.trace(gram) * 1e-3 / len(series) + 1e-300)
         return cls(np.pad(average, (0, 2)) - shares @ terms)
 
     def huber_factors(self, drift: Floats) -> Floats:

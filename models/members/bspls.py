@@ -17,6 +17,7 @@ MOST_COMPONENTS = 6  # the paper gives no number, and each one more slows the ch
 
 def spline_basis(unit: Floats, intervals: int) -> Floats:
     """Cubic B-splines of (row, input) values scaled to 0..1, as (row, input * (intervals + 3))."""
+    # scikit-learn's SplineTransformer gives the same, but a backtest took 1.7 times as long.
     t = np.abs(unit[:, :, None] * intervals - np.arange(-1, intervals + 2))
     # Piecewise: the paper's sum of truncated powers cancels badly far from the centre.
     outer = np.maximum(2 - t, 0)

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from common.arrays import Floats
 from models.inputs.features import Features
 from models.members.base import Member, Regressor, Unavailable
+from models.regression import solve_ridge
 from models.spec import SensorSpec
 
 RIDGES = (0.01, 0.1, 1.0, 10.0)  # the paper's gamma can be read as 0.01 or as 100
@@ -18,11 +19,7 @@ def morlet(z: Floats) -> Floats:
     return np.asarray(np.cos(1.75 * z) * np.exp(-z * z / 2))
 
 
-def output_weights(hidden: Floats, y: Floats, ridge: float) -> Floats:
-    gram = hidden.T @ hidden + ridge * np.eye(hidden.shape[1])
-    return np.asarray(np.linalg.solve(gram, hidden.T @ y), float)
-
-
+# scikit-learn's KernelPCA gives the same, but a backtest took 1.9 times as long.
 class KernelComponents:
     """The fewest Gaussian kernel components that hold `retained` of the variance."""
 
@@ -115,7 +112,8 @@ class KpcaWrelm(Regressor):
 def _centred_fit(hidden: Floats, y: Floats, ridge: float) -> tuple[Floats, float]:
     """Centred, so that the penalty does not pull the level of the grade toward zero."""
     centre = hidden.mean(axis=0)
-    weights = output_weights(hidden - centre, y - y.mean(), ridge)
+    centred = hidden - centre
+    weights = solve_ridge(centred.T @ centred, centred.T @ (y - y.mean()), ridge)
     return weights, float(y.mean() - centre @ weights)
 
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from common.arrays import Floats
 from models.inputs.features import HISTORY_TERMS, Features
 from models.members.base import Member, Regressor
-from models.regression import HALF_LIFE, drifting_ridge, recency, validated_ridge
+from models.regression import HALF_LIFE, drifting_ridge, recency, solve_ridge, validated_ridge
 from models.spec import SensorSpec
 
 REACH = 2.0  # times a column's range, beyond which it is not extrapolated
@@ -72,8 +72,7 @@ def _in_two_groups(X: Floats, y: Floats, favoured: int) -> Floats:
     if not 0 < favoured < X.shape[1]:
         return validated_ridge(X, y)
     first, rest = X[:, :favoured], np.column_stack([X[:, favoured:], y])
-    gram = first.T @ first + 0.1 * np.eye(favoured)
-    left = rest - first @ np.linalg.solve(gram, first.T @ rest)
+    left = rest - first @ solve_ridge(first.T @ first, first.T @ rest, 0.1)
     later = validated_ridge(left[:, :-1], left[:, -1])
     return np.concatenate([validated_ridge(first, y - rest[:, :-1] @ later), later])
 

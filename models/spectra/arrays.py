@@ -1,25 +1,25 @@
-"""A model as named plain arrays, and back.
+"""The stored format of a spectra model, and the checks on one that is read.
 
-The names are the paths of the dataclasses' fields, so renaming a field changes the format.
+Its keys are the paths of the model's fields. A field that is renamed must declare its old name
+as `stored_as`: see `models.arrays`.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import fields, is_dataclass
-from types import UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from models import arrays as serialiser
+from models.arrays import Arrays
 from models.spectra import methods
 from models.spectra.examples import SpectraError
 from models.spectra.model import SpectraModel
 
+__all__ = ["Arrays", "from_arrays", "to_arrays"]
+
 FORMAT = "gradecast spectra model"
 VERSION = 1
 _PROBES = 8
-
-Arrays = Mapping[str, NDArray[Any]]
 
 
 def to_arrays(model: SpectraModel) -> dict[str, NDArray[Any]]:
@@ -27,7 +27,7 @@ def to_arrays(model: SpectraModel) -> dict[str, NDArray[Any]]:
         "format": np.array(FORMAT),
         "version": np.array(VERSION),
         "answers": _answers(model),
-        **dict(_flattened("model", model)),
+        **serialiser.to_arrays("model", model),
     }
 
 
@@ -41,7 +41,14 @@ def from_arrays(arrays: Arrays) -> SpectraModel:
             " install the release that wrote it"
         )
     try:
-        model: SpectraModel = _built("model", SpectraModel, arrays)
+        for key, array in arrays.items():
+            if (
+                key.startswith("model.")
+                and array.dtype.kind == "f"
+                and not np.isfinite(array).all()
+            ):
+                raise ValueError(f"{key} is not finite")
+        model = serialiser.from_arrays("model", SpectraModel, arrays)
         _check(model, arrays["answers"])
     except KeyError as error:
         raise SpectraError(f"it is damaged: {error} is missing") from None
@@ -77,31 +84,3 @@ def _check(model: SpectraModel, answers: NDArray[Any]) -> None:
     ):
         if not holds:
             raise ValueError(problem)
-
-
-def _flattened(path: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
-    if is_dataclass(value):
-        for field in fields(value):
-            yield from _flattened(f"{path}.{field.name}", getattr(value, field.name))
-    elif isinstance(value, tuple):
-        yield path, np.array(len(value))
-        for index, item in enumerate(value):
-            yield from _flattened(f"{path}.{index}", item)
-    else:
-        yield path, np.asarray(value)
-
-
-def _built(path: str, kind: Any, arrays: Arrays) -> Any:
-    if isinstance(kind, UnionType):  # the alternative with most of its fields there
-        kind = max(
-            get_args(kind), key=lambda k: sum(f"{path}.{f.name}" in arrays for f in fields(k))
-        )
-    if isinstance(kind, type) and is_dataclass(kind):
-        hints = get_type_hints(kind)
-        return kind(**{name: _built(f"{path}.{name}", hints[name], arrays) for name in hints})
-    array = arrays[path]
-    if get_origin(kind) is tuple:
-        return tuple(_built(f"{path}.{i}", get_args(kind)[0], arrays) for i in range(int(array)))
-    if kind is not str and not np.isfinite(array).all():
-        raise ValueError(f"{path} is not finite")
-    return kind(array.item()) if kind in (str, int, float, bool) else array

@@ -6,9 +6,9 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from common.arrays import Floats
+from models.regression import solve_ridge
 from models.spectra.examples import Indices
 from models.spectra.geometry import distances
 from models.spectra.kernel_elm import Machine, activation, pretreated
@@ -44,13 +44,6 @@ class _Metric:
     output: Floats  # of the Laplace machine that the next metric is learnt from
 
 
-def _solve(gram: Floats, targets: Floats, ridge: float) -> Floats:
-    ridged = gram.copy()
-    ridged.flat[:: len(gram) + 1] += ridge
-    factor = cho_factor(ridged.T, lower=True, overwrite_a=True, check_finite=False)
-    return np.asarray(cho_solve(factor, targets, check_finite=False))
-
-
 def _metrics(placed: Floats, targets: Floats, contrasts: Floats) -> Iterator[_Metric]:
     """Each stretches the directions along which the last machine's output changed most.
 
@@ -66,7 +59,7 @@ def _metrics(placed: Floats, targets: Floats, contrasts: Floats) -> Iterator[_Me
         apart /= width
         transform = transform / width
         hidden = activation("laplace", apart)
-        output = _solve(hidden, targets, _METRIC_RIDGE)
+        output = solve_ridge(hidden, targets, _METRIC_RIDGE)
         yield _Metric(transform, apart, output)
         # The kernel has no gradient at a node's own centre, nor at a twin of it.
         pull = (hidden - 1) / np.where(apart > 1e-6, apart, np.inf)
@@ -81,7 +74,7 @@ def _metrics(placed: Floats, targets: Floats, contrasts: Floats) -> Iterator[_Me
 
 def _linear_output(placed: Floats, targets: Floats, ridge: float) -> Floats:
     hidden = np.column_stack([placed, np.ones(len(placed))])
-    return _solve(hidden.T @ hidden, hidden.T @ targets, ridge)
+    return solve_ridge(hidden.T @ hidden, hidden.T @ targets, ridge)
 
 
 def held_out_scores(
@@ -110,7 +103,7 @@ def held_out_scores(
         if recipe.kernel == "nearest":
             output = known
         elif (recipe.kernel, recipe.ridge) != ("laplace", _METRIC_RIDGE):
-            output = _solve(activation(recipe.kernel, metric.apart), known, recipe.ridge)
+            output = solve_ridge(activation(recipe.kernel, metric.apart), known, recipe.ridge)
         apart = distances(new @ metric.transform, placed @ metric.transform)
         scores.append(activation(recipe.kernel, apart) @ output)
     return np.array(scores)
@@ -154,7 +147,9 @@ def _kernel_output(rows: Floats, targets: Floats, recipe: Recipe) -> tuple[Float
     if recipe.kernel == "nearest":
         return rows, targets
     if len(rows) <= _MOST_NODES:
-        return rows, _solve(activation(recipe.kernel, distances(rows, rows)), targets, recipe.ridge)
+        return rows, solve_ridge(
+            activation(recipe.kernel, distances(rows, rows)), targets, recipe.ridge
+        )
     centres = rows[np.random.default_rng(0).permutation(len(rows))[:_MOST_NODES]]
     gram = recipe.ridge * activation(recipe.kernel, distances(centres, centres))
     moments = np.zeros((len(centres), targets.shape[1]))
@@ -163,4 +158,4 @@ def _kernel_output(rows: Floats, targets: Floats, recipe: Recipe) -> tuple[Float
         hidden = activation(recipe.kernel, distances(rows[part], centres))
         gram += hidden.T @ hidden
         moments += hidden.T @ targets[part]
-    return centres, _solve(gram, moments, 1e-13 * np.trace(gram))
+    return centres, solve_ridge(gram, moments, 1e-13 * np.trace(gram))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from common.arrays import Floats
+from models.regression import solve_ridge
 from models.spectra.autoencoder import fit_encoder
 from models.spectra.calibration import Calibration, calibrate
 from models.spectra.elm import Elm, EncodedVote, Layer
@@ -46,14 +47,15 @@ def ridge_elm(code: Floats, targets: Floats, random: np.random.Generator) -> Elm
     drawn = _random_layer(len(spreads), _RIDGE_NODES, random)
     weights = axes / spreads @ drawn.weights * _GAIN / np.sqrt(len(spreads))
     layer = Layer(weights, drawn.biases - code.mean(axis=0) @ weights)
-    left, sizes, right = np.linalg.svd(layer.apply(code), full_matrices=False)
+    hidden = layer.apply(code)
+    left, sizes, _ = np.linalg.svd(hidden, full_matrices=False)
     along = left.T @ targets
 
     def error(ridge: float) -> float:
         kept = sizes**2 / (sizes**2 + ridge)
         return float(np.sum(((targets - left * kept @ along).T / (1 - left**2 @ kept)) ** 2))
 
-    return Elm(layer, right.T * (sizes / (sizes**2 + min(_RIDGES, key=error))) @ along)
+    return Elm(layer, solve_ridge(hidden.T @ hidden, hidden.T @ targets, min(_RIDGES, key=error)))
 
 
 def _fit(examples: Examples, sample: Indices, member: MemberFit, seed: int) -> EncodedVote:

@@ -2,7 +2,8 @@ import numpy as np
 from pytest import approx
 from sklearn.decomposition import KernelPCA
 
-from models.members.kpca_wrelm import KernelComponents, KpcaWrelm, morlet, output_weights
+from models.members.kpca_wrelm import KernelComponents, KpcaWrelm, morlet
+from models.regression import solve_ridge
 from models.sensor import SoftSensor
 from tests.support.plants import Plant, scores, walk_forward, wander
 
@@ -12,8 +13,12 @@ X = np.array([[0.0, 0], [1, 0], [0, 2], [3, 1], [2, 3]])
 def test_wavelet_and_output_weights():
     assert morlet(np.array([0, 0.5, 1, 2])) == approx([1, 0.565678, -0.108112, -0.126736], abs=1e-6)
     hidden, y = np.array([[1.0, 0], [0, 1], [1, 1]]), np.array([1.0, 2, 4])
-    assert output_weights(hidden, y, 0.01) == approx([1.332193, 2.322292], abs=1e-6)
-    assert output_weights(hidden, y, 100) == approx([0.048448, 0.058349], abs=1e-6)
+    assert solve_ridge(hidden.T @ hidden, hidden.T @ y, 0.01) == approx(
+        [1.332193, 2.322292], abs=1e-6
+    )
+    assert solve_ridge(hidden.T @ hidden, hidden.T @ y, 100) == approx(
+        [0.048448, 0.058349], abs=1e-6
+    )
 
 
 def test_kernel_components():
