@@ -16,15 +16,15 @@ HALF_LIFE = 1000.0  # rows: longer is steadier, and shorter follows a change in 
 _MEMORY = 0.8  # of the whitener's moving average, from one row to the next
 
 
-def solve_ridge(gram: Floats, moments: Floats, penalty: float) -> Floats:
-    """(gram + penalty I)^-1 moments: for X'X and X'y, or for a kernel matrix and y."""
+def solve_ridge(gram: Floats, products: Floats, penalty: float) -> Floats:
+    """(gram + penalty I)^-1 products: for X'X and X'y, or for a kernel matrix and y."""
     ridged = gram.copy()
     ridged.flat[:: len(gram) + 1] += penalty
     if len(gram) < 200:
-        return np.asarray(np.linalg.solve(ridged, moments), float)
+        return np.asarray(np.linalg.solve(ridged, products), float)
     # Cholesky halves the work, which counts for kernels. LAPACK takes the transpose uncopied.
     factor = cho_factor(ridged.T, lower=True, overwrite_a=True, check_finite=False)
-    return np.asarray(cho_solve(factor, moments, check_finite=False))
+    return np.asarray(cho_solve(factor, products, check_finite=False))
 
 
 def recency(rows: int, half_life: float = HALF_LIFE) -> Floats:
@@ -52,16 +52,16 @@ def ridge_by_fold(X: Floats, y: Floats) -> Floats:
         return np.asarray(right.T @ ridge_by_fold(left * sizes, y))
     penalties = PENALTIES * rows
 
-    def path(gram: Floats, moment: Floats) -> Floats:
+    def path(gram: Floats, products: Floats) -> Floats:
         """`solve_ridge` for every penalty, at the cost of one decomposition."""
         sizes, axes = np.linalg.eigh(gram)
-        return np.asarray(axes @ ((moment @ axes)[:, None] / (sizes[:, None] + penalties)))
+        return np.asarray(axes @ ((products @ axes)[:, None] / (sizes[:, None] + penalties)))
 
     folds = [slice(*ends) for ends in pairwise(fold_of(rows).searchsorted(range(FOLDS + 1)))]
     grams = [X[fold].T @ X[fold] for fold in folds]
-    gram, moment = np.sum(grams, axis=0), y @ X
+    gram, products = np.sum(grams, axis=0), y @ X
     paths = [
-        path(gram - held_out, moment - y[fold] @ X[fold])
+        path(gram - held_out, products - y[fold] @ X[fold])
         for fold, held_out in zip(folds, grams, strict=True)
     ]
     errors = np.concatenate(
@@ -70,7 +70,7 @@ def ridge_by_fold(X: Floats, y: Floats) -> Floats:
     loss = (errors**2).sum(axis=0) + 1e-300
     # Each penalty's likelihood. The cap on the rows keeps near ties averaged.
     odds = (loss.min() / loss) ** (min(rows, 200) / 2)
-    return np.asarray(np.array([*paths, path(gram, moment)]) @ odds / odds.sum()).T
+    return np.asarray(np.array([*paths, path(gram, products)]) @ odds / odds.sum()).T
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,6 @@ from typing import Literal, NamedTuple
 from common.quality import Quality
 from models.metrics import Accuracy
 
-BAD, UNCERTAIN, GOOD = Quality.BAD, Quality.UNCERTAIN, Quality.GOOD
-
 Status = Literal["used", "held", "rejected", "unpaired", "limit", "excluded", "stopped"]
 
 

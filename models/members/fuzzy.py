@@ -17,9 +17,11 @@ from models.members.network import Network, network_view
 from models.regression import Whitener, validated_ridge
 from models.spec import FuzzySettings, SensorSpec
 
-HALF_HEIGHT = math.sqrt(math.log(2))  # in widths from the centre, where membership is 0.5
 Whiten = Callable[[Floats], Floats]
+
+HALF_HEIGHT = math.sqrt(math.log(2))  # in widths from the centre, where membership is 0.5
 EPOCHS_PER_SOLVE = 5  # between ridge fits of the consequents, which cost far more than an epoch
+FIRST_WIDTH, NARROWEST = 3.0, 0.5  # in standard deviations
 FIRST_STEP = 0.2  # it grows after a step that helps, and halves after one that does not
 DEPARTURE = 0.7  # the expected size of a rule's own terms, beside the shared ones
 # More rules, on more inputs, follow sharper curves, and need more assays to fit.
@@ -72,9 +74,6 @@ class Premises:
         rank = np.argsort(np.argsort(self.centres, axis=0), axis=0)
         growth = np.take_along_axis(np.maximum(lacking[:-1], lacking[1:]), rank, 0)
         return type(self)(self.centres, floored.widths + growth)
-
-
-FIRST_WIDTH, NARROWEST = 3.0, 0.5  # in standard deviations
 
 
 @dataclass(frozen=True)

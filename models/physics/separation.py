@@ -37,7 +37,7 @@ def carried_recovery(feed: float, concentrate: float, *balanced: float) -> float
     return min(recovered, 100.0)
 
 
-FEWEST_ERRORS = 10
+FEWEST_ERRORS = 10  # before a correlation, or a comparison with the last assay, is believed
 # The ends of the selectivity index's interval take no recovery nearer than this to 0 or 100.
 MARGIN = 0.01
 
