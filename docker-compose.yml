@@ -1,6 +1,6 @@
 # The simulated demo:                     docker compose up
 # A plant with PostgreSQL and a worker:   docker compose --profile plant up -d service worker
-# docs/deployment.md describes both. Ports are published on loopback unless PUBLISH_ON says more.
+# docs/guide/deployment.md describes both. Ports are published on loopback unless PUBLISH_ON says more.
 name: gradecast
 
 x-confined: &confined

@@ -1,4 +1,4 @@
-"""Starts the whole service, and stops it cleanly."""
+"""Wires the service, the parts and the servers together, runs them, and stops them cleanly."""
 
 import asyncio
 import contextlib
@@ -8,84 +8,87 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 
-from app.config.plant import Plant
 from app.config.service import is_loopback
 from app.opcua.dcs import DcsSubscriptions
 from app.opcua.server import OpcUaServer
-from app.parts.alarms.watch import Alarms
-from app.parts.cameras.hub import Cameras
-from app.parts.cameras.pictures import PictureKeeper
-from app.parts.separators.live import run_separators
-from app.parts.smelter import publish_smelters
-from app.parts.spectra.stations import Stations
+from app.parts import parts_of
 from app.rest.api import build_api
-from app.rest.context import Context
+from app.rest.monitoring import OpcUaClients
 from app.rest.server import HttpServer
-from app.runtime import upkeep
+from app.runtime.catalogue import Catalogue
 from app.runtime.fitting import FitPool
+from app.runtime.part import PartContext
+from app.runtime.sensors.group import settled
 from app.runtime.service import Service
-from app.storage.database import Database
+from app.runtime.upkeep import Upkeep
+from app.storage.database import Database, database_url
 from app.storage.lock import DataLock
+from app.web import page
 
 log = logging.getLogger(__name__)
 
 # Runs beside the service once its servers listen, until the service stops.
-Companion = Callable[[Context], Coroutine[None, None, None]]
+Companion = Callable[[], Coroutine[None, None, None]]
+
+# REST waits this long for the sensors, so that the first request after a restart finds its grade.
+_SENSORS_LOAD_S = 6.0
 
 
-def serve(plant: Plant, companions: Sequence[Companion] = (), fits: FitPool | None = None) -> None:
+def serve(catalogue: Catalogue, fits: FitPool, companions: Sequence[Companion] = ()) -> None:
     """Returns after Ctrl-C or SIGTERM."""
     # Threads that compute must hand the interpreter back quickly to the loop that answers clients.
     sys.setswitchinterval(0.0002)
     with (
-        contextlib.closing(Database(plant.database_url())) as database,
-        DataLock(plant.plant.data_dir, database) as lock,
+        contextlib.closing(Database(database_url(catalogue.plant))) as database,
+        DataLock(catalogue.plant.plant.data_dir, database) as lock,
     ):
         database.migrate()
         try:
-            asyncio.run(_until_signalled(_run(plant, database, lock, companions, fits)))
+            asyncio.run(_until_signalled(_run(catalogue, database, lock, fits, companions)))
         except ExceptionGroup as group:
             raise _first(group) from None
 
 
 async def _run(
-    plant: Plant,
+    catalogue: Catalogue,
     database: Database,
     lock: DataLock,
+    fits: FitPool,
     companions: Sequence[Companion],
-    fits: FitPool | None,
 ) -> None:
-    data_dir = plant.plant.data_dir
-    service = Service(plant, database, fits=fits)
-    publish_smelters(service)
-    sizes = {name: service.notes.get(f"frame_size.{name}") for name in plant.cameras}
-    cameras = Cameras(
-        plant.cameras,
-        service.tags,
-        {name: (size[0], size[1]) for name, size in sizes.items() if size},
-        lambda name, size: service.remember(f"frame_size.{name}", size),
-        plant.mqtt,
-    )
+    plant, data_dir = catalogue.plant, catalogue.plant.plant.data_dir
+    service = Service(catalogue, database, fits)
+    tags, timeline, writer = service.tags, service.timeline, service.writer
+    context = PartContext(catalogue, tags, timeline.clock, writer, service.sensors)
+    part_tasks = [task for part in parts_of(plant) for task in part.start(context)]
     dcs = DcsSubscriptions(plant.inputs, plant.servers, data_dir, service.inputs.deliver)
-    opcua = OpcUaServer(plant.opcua, service.tags, data_dir)
-    alarms, pictures = Alarms(service, cameras), PictureKeeper(service, cameras)
-    spectra = Stations(service)
-    context = Context(service, cameras, opcua, alarms, pictures, spectra)
-    with contextlib.closing(HttpServer(plant.http, build_api(context), data_dir)) as http:
+    opcua = OpcUaServer(plant.opcua, tags, data_dir)
+    for_routes = [
+        plant,
+        database,
+        tags,
+        timeline,
+        writer,
+        service.sensors,
+        service.inputs,
+        service.lab,
+        service.decisions,
+        OpcUaClients(lambda: opcua.clients),
+        *part_tasks,
+    ]
+    api = build_api(for_routes, page, database, plant.http.requests_per_second)
+    with contextlib.closing(HttpServer(plant.http, api, data_dir)) as http:
         async with opcua, asyncio.TaskGroup() as tasks:
-            for part in (service, cameras, dcs, alarms, pictures, spectra):
-                tasks.create_task(part.run())
-            tasks.create_task(run_separators(service))
-            tasks.create_task(upkeep.hold_lock(lock))
-            await _loaded(service)
+            for loop in (service.run, dcs.run, lock.keep, *(each.run for each in part_tasks)):
+                tasks.create_task(loop())
+            await settled(service.sensors.values(), _SENSORS_LOAD_S)
             await http.start()
             log.info("REST and the page: %s", plant.http.url)
             if plant.http.scheme == "http" and not is_loopback(plant.http.host):
                 log.warning("Tokens cross the network in clear: set https = true under [http]")
             log.info("OPC UA: %s", plant.opcua.url)
-            tasks.create_task(upkeep.tidy_regularly(service))
-            for companion in companions:
-                tasks.create_task(companion(context))
+            for companion in (Upkeep(catalogue, timeline, writer).run, *companions):
+                tasks.create_task(companion())
             # What exists now lasts, and need not be searched at each collection.
             gc.freeze()
             try:
@@ -93,14 +96,6 @@ async def _run(
             finally:
                 log.info("Stopping")
                 await http.stop()
-
-
-async def _loaded(service: Service) -> None:
-    """Give the sensors a moment, so that the first request after a restart finds its grade."""
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(6):
-            for sensor in service.sensors.values():
-                await sensor.settled()
 
 
 async def _until_signalled(work: Awaitable[None]) -> None:

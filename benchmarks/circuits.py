@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from app.config.loading import load_plant
 from app.core.periods import Means
-from app.runtime.catalogue import Catalogue
+from app.parts import load_catalogue
 from app.tools.backtest.driver import Driver
 from models.events import Assay
 from models.metrics import accuracy, coverage
@@ -19,7 +18,7 @@ PERIOD = 600.0
 
 
 def example_specs(file_name):
-    specs = Catalogue(load_plant(EXAMPLES / file_name)).specs
+    specs = load_catalogue(EXAMPLES / file_name).specs
     return {name: replace(spec, period=PERIOD) for name, spec in specs.items()}
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from app.config.loading import load_plant
 from app.core.times import iso
-from app.runtime.catalogue import Catalogue
+from app.parts import catalogue_of
 from app.storage.database import open_database
 from app.tools.history import train
 from benchmarks.synthetic_plant import SECTIONS, measured_tags, minutes, store_past
@@ -31,16 +31,15 @@ def timed(call):
 
 def fill(plant, years):
     """Every tag that the service records gets a mean each minute, as it would have live."""
-    recorded = [tag.name for tag in Catalogue(plant).tags.values() if tag.is_recorded]
+    recorded = [tag.name for tag in catalogue_of(plant).tags.values() if tag.is_recorded]
     tags = measured_tags(plant)
     tags += [name for name in recorded if name not in tags]
-    with closing(open_database(plant.database_url())) as database:
+    plan = catalogue_of(plant).plans["grade"]
+    with closing(open_database(plant)) as database:
         for year in range(years):
             end = (time.time() // 60 - (years - year - 1) * YEAR) * 60
             store_past(database, plant, tags, *minutes(YEAR, len(tags)), end, time.time())
-        print(
-            f"training on the latest assays: {timed(lambda: train(database, plant, 'grade')):.1f} s"
-        )
+        print(f"training on the latest assays: {timed(lambda: train(database, plan)):.1f} s")
 
 
 def start_up(service):

@@ -14,7 +14,6 @@ from contextlib import closing
 from pathlib import Path
 
 from app.core.tags import Reading
-from app.runtime import lab, upkeep
 from app.storage.database import open_database
 from app.tools.history import train
 from benchmarks.probes import footprint
@@ -29,9 +28,9 @@ async def soak(folder, days):
     rig = Rig(folder, SECTIONS)
     *camera, _ = tags = measured_tags(rig.plant)
     features, grade = minutes(PAST + days * DAY, len(tags))
-    with closing(open_database(rig.plant.database_url())) as database:
+    with closing(open_database(rig.plant)) as database:
         store_past(database, rig.plant, tags, features[:PAST], grade[:PAST], START, rig.now)
-        train(database, rig.plant, "grade", now=rig.now)
+        train(database, rig.catalogue.plans["grade"], now=rig.now)
     features, grade = features[PAST:].copy(), grade[PAST:].copy()
     async with rig:
         print("day memory MB processes threads open files  CPU s  quality")
@@ -44,9 +43,9 @@ async def soak(folder, days):
             if minute % ASSAY_EVERY == 0 and minute > ASSAY_EVERY:
                 sampled = minute - ASSAY_EVERY
                 assay = await rig.assay(float(grade[sampled - 1]), START + 60 * sampled)
-                await upkeep.tidy(rig.service)
+                await rig.tidy()
                 if minute % DAY == 0:
-                    await lab.amend(rig.service, assay.id, {"value": assay.value + 0.01}, "soak")
+                    await rig.service.lab.amend(assay.id, {"value": assay.value + 0.01}, "soak")
                     quality = rig.read("grade").quality.word
                     line = f"{minute // DAY:3} {footprint()} {time.process_time():6.0f}  {quality}"
                     print(line, flush=True)

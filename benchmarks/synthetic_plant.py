@@ -4,6 +4,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from app.core.periods import Means
+from app.parts import catalogue_of
 from app.parts.cameras.tags import feature_tags
 from app.tables.assays import SheetCell
 from app.tools.history import import_history
@@ -39,5 +40,11 @@ def store_past(database, plant, tags, features, grade, end, now):
     rows = range(ASSAY_EVERY - 1, len(grade), ASSAY_EVERY)
     cells = [SheetCell(row, "grade", float(ends[row]), float(grade[row])) for row in rows]
     import_history(
-        database, plant, tags, Means.good(ends, features), cells, name="made up", now=now
+        database,
+        catalogue_of(plant),
+        tags,
+        Means.good(ends, features),
+        cells,
+        name="made up",
+        now=now,
     )

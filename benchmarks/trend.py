@@ -13,8 +13,8 @@ import numpy as np
 from app.config.loading import load_plant
 from app.core.periods import Means, last_end
 from app.core.times import iso
-from app.runtime.catalogue import Catalogue
-from app.storage.database import open_database
+from app.parts import catalogue_of
+from app.storage.database import database_url, open_database
 from app.tools.history import import_history
 from tests.support.service import RunningService
 
@@ -29,7 +29,7 @@ PLANT = '[cameras.rougher1]\nsource = "absent.mp4"\n'
 def store_a_year(plant, now):
     """Every feature of a camera by the minute, with one-minute spikes and a week's shutdown."""
     random = np.random.default_rng(0)
-    tags = [tag.name for tag in Catalogue(plant).tags.values() if tag.kind == "camera"]
+    tags = [tag.name for tag in catalogue_of(plant).tags.values() if tag.kind == "camera"]
     ends = last_end(now, 60) - 60.0 * np.arange(365 * DAY // 60)[::-1]
     numbers = 40 + random.normal(0, 1, (len(ends), len(tags)))
     values = numbers[:, tags.index(TAG)]
@@ -37,14 +37,16 @@ def store_a_year(plant, now):
     places = np.arange(SPIKES) * stretch + random.integers(stretch // 2, size=SPIKES)
     values[places] += random.choice([-1, 1], SPIKES) * random.uniform(10, 30, SPIKES)
     numbers[200_000 : 200_000 + 7 * 1440] = np.nan
-    with closing(open_database(plant.database_url())) as database:
-        import_history(database, plant, tags, Means.good(ends, numbers), [], name="a year")
+    with closing(open_database(plant)) as database:
+        import_history(
+            database, catalogue_of(plant), tags, Means.good(ends, numbers), [], name="a year"
+        )
     return ends, values, places[~np.isnan(values[places])]
 
 
 def read_every_period(plant, start):
     """The baseline: only fetching the span's rows, with nothing unpacked, thinned or sent."""
-    with closing(sqlite3.connect(plant.database_url().database)) as connection:
+    with closing(sqlite3.connect(database_url(plant).database)) as connection:
         query = "SELECT ends_at, numbers FROM periods WHERE ends_at > ?"
         return connection.execute(query, [start]).fetchall()
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,7 +16,7 @@ from app.core.times import DateOrder
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
-    from app.config.plant import Plant
+    from app.runtime.catalogue import Catalogue
     from app.storage.database import Database
     from app.tables.history import History
     from app.tools.history import ImportReport
@@ -37,20 +36,17 @@ def import_table(
 
     Columns are matched to tags by name. Running it again adds nothing.
     """
-    from app.config.loading import load_plant
-    from app.runtime.catalogue import Catalogue
+    from app.parts import load_catalogue
     from app.storage.database import open_database
     from app.tables.grid import table_means
     from app.tables.history import read_history
+    from app.tables.options import TableOptions
     from app.tables.reader import read_file
     from app.tools.history import import_history
 
-    plant = load_plant(config)
-    given = replace(plant.table_options, sheet=sheet)
-    options = replace(
-        given, date_order=date_order or given.date_order, decimal=decimal or given.decimal
-    )
-    catalogue = Catalogue(plant)
+    catalogue = load_catalogue(config)
+    plant = catalogue.plant
+    options = TableOptions.of(plant.plant, date_order, decimal, sheet)
     units = {tag: assayed.unit for tag, assayed in plant.assayed.items()}
     history = read_history(read_file(table), table.name, catalogue.measured, units, options)
     tags = list(history.inputs)
@@ -60,14 +56,14 @@ def import_table(
         [plant.inputs[tag].stale_after if tag in plant.inputs else 0.0 for tag in tags],
         [catalogue.tags[tag].is_angle for tag in tags],
     )
-    with closing(open_database(plant.database_url())) as database:
+    with closing(open_database(plant)) as database:
         cells = history.assays.cells
         report = import_history(
-            database, plant, tags, means, cells, name=table.name, preview=preview
+            database, catalogue, tags, means, cells, name=table.name, preview=preview
         )
         stored = _print_report(history, report, preview)
         if not preview and (stored or report.means_added):
-            _train(database, plant)
+            _train(database, catalogue)
     if not (report.means_added or report.means_known) and all(
         each.status in ("refused", "conflict") for each in report.assays
     ):
@@ -108,22 +104,21 @@ def _print_report(history: "History", report: "ImportReport", preview: bool) -> 
     return counts["stored"]
 
 
-def _train(database: "Database", plant: "Plant") -> None:
+def _train(database: "Database", catalogue: "Catalogue") -> None:
     from rich.console import Console
     from rich.progress import Progress
 
-    from app.runtime.catalogue import Catalogue
     from app.storage.lock import is_in_use
     from app.tools.history import train
 
-    if is_in_use(plant.plant.data_dir):
+    if is_in_use(catalogue.plant.plant.data_dir):
         typer.echo("The running service is now retraining its sensors")
         return
-    for name in Catalogue(plant).specs:
+    for name, plan in catalogue.plans.items():
         console = Console(stderr=True)
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
             bar = bars.add_task(f"Training {name}", total=1.0)
-            sensor = train(database, plant, name, partial(_show, bars, bar))
+            sensor = train(database, plan, partial(_show, bars, bar))
         summary = sensor.summary()
         line = f"{name}: trained on {summary.assays_used:,} assays"
         if not summary.assays_used and summary.last_sampled_at is not None:

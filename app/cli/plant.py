@@ -49,15 +49,16 @@ def init(
 
 def check(config: PlantFile = DEFAULT_PLANT_FILE) -> None:
     """Validate the plant file, and try every camera and connection. Changes nothing."""
-    from app.config.loading import load_plant
+    from app.parts import load_catalogue
     from app.tools.checks import run_checks
 
-    plant = load_plant(config)
+    catalogue = load_catalogue(config)
+    plant = catalogue.plant
     typer.echo(f"ok      {config} is valid; times without an offset are in {plant.plant.timezone}")
     failed = 0
-    for verdict, line in run_checks(plant):
-        typer.echo(f"{verdict:<8}{line}")
-        failed += verdict == "FAILED"
+    for result, line in run_checks(catalogue):
+        typer.echo(f"{result:<8}{line}")
+        failed += result == "FAILED"
     if failed:
         raise InputError(f"{failed} of the checks failed")
 
@@ -67,12 +68,11 @@ def tags(
     out: Annotated[Path | None, typer.Option(help="A CSV file; else standard output.")] = None,
 ) -> None:
     """List every tag with its OPC UA node, for the DCS."""
-    from app.config.loading import load_plant
     from app.core.files import replacing
-    from app.runtime.catalogue import Catalogue
+    from app.parts import load_catalogue
     from app.tables.export import write_tag_list
 
-    defined = Catalogue(load_plant(config)).tags.values()
+    defined = load_catalogue(config).tags.values()
     if out is None:
         return write_tag_list(sys.stdout, defined)
     with replacing(out) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:

@@ -25,7 +25,7 @@ def create(
     from app.storage import tokens
     from app.storage.database import open_database
 
-    with closing(open_database(load_plant(config).database_url())) as database:
+    with closing(open_database(load_plant(config))) as database:
         with database.writing() as connection:
             token = tokens.create(connection, name, role, time.time())
         typer.echo(token)
@@ -40,7 +40,7 @@ def list_tokens(config: PlantFile = DEFAULT_PLANT_FILE) -> None:
     from app.storage.database import open_database
 
     with (
-        closing(open_database(load_plant(config).database_url())) as database,
+        closing(open_database(load_plant(config))) as database,
         database.reading() as connection,
     ):
         for row in tokens.listing(connection):
@@ -56,7 +56,7 @@ def revoke(name: Name, config: PlantFile = DEFAULT_PLANT_FILE) -> None:
     from app.storage.database import open_database
 
     with (
-        closing(open_database(load_plant(config).database_url())) as database,
+        closing(open_database(load_plant(config))) as database,
         database.writing() as connection,
     ):
         tokens.revoke(connection, name, time.time())

@@ -1,12 +1,12 @@
 """A limit alarm."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from app.config.fields import Duration, Section
+from app.core.alarms import AlarmPriority
 
-Priority = Literal["high", "low"]
 _Number = Annotated[float, Field(strict=True)]
 
 
@@ -16,7 +16,7 @@ class AlarmConfig(Section):
     high: _Number | None = Field(None, description="Raised above this")
     deadband: _Number = Field(0.0, ge=0, description="How far back inside the limit it clears")
     delay: Duration = Field(0.0, description="How long the limit must be passed without a break")
-    priority: Priority = "high"
+    priority: AlarmPriority = "high"
     message: str = Field("", max_length=200, description="What the operator reads")
 
     @model_validator(mode="after")

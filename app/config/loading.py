@@ -13,10 +13,9 @@ from pydantic_core import ErrorDetails
 from app.config.plant import Plant
 from app.core.errors import InputError
 from app.core.files import decode
-from app.runtime.catalogue import Catalogue
 
 _MOST_BYTES = 4 << 20
-_SLIPS = {
+_TYPING_HINTS = {
     r"[\u00a0\u200b\u202f]": "the line holds a no-break or invisible space: type it again",
     r"[\u2018\u2019\u201c\u201d]": "use straight quotes, not curly ones",
     r"^```": "remove the line of backticks",
@@ -28,6 +27,7 @@ _SLIPS = {
 
 
 def load_plant(path: Path) -> Plant:
+    """Each section is checked by itself. `app.parts.load_catalogue` also checks them together."""
     if not path.is_file():
         raise InputError(f"there is no plant file at {path}: write one with `gradecast init`")
     if path.stat().st_size > _MOST_BYTES:
@@ -41,7 +41,7 @@ def load_plant(path: Path) -> Plant:
 def parse_plant(text: str, folder: Path) -> Plant:
     """`folder` is where the text's relative paths start."""
     try:
-        plant = Plant.model_validate(tomllib.loads(text), context={"folder": folder})
+        return Plant.model_validate(tomllib.loads(text), context={"folder": folder})
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"not valid TOML: {error}{_typing_hint(text, str(error))}") from None
     except RecursionError:
@@ -49,15 +49,13 @@ def parse_plant(text: str, folder: Path) -> Plant:
     except ValidationError as error:
         # Values are left out of the message, since one may be a password.
         raise InputError("\n  ".join(map(_explain, error.errors()))) from None
-    Catalogue(plant)
-    return plant
 
 
 def _typing_hint(text: str, problem: str) -> str:
     """The line itself is not shown, since it may hold a password."""
     number = re.search(r"at line (\d+)", problem)
     line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
-    return next((f"; {hint}" for sign, hint in _SLIPS.items() if re.search(sign, line)), "")
+    return next((f"; {hint}" for sign, hint in _TYPING_HINTS.items() if re.search(sign, line)), "")
 
 
 def _explain(problem: ErrorDetails) -> str:

@@ -1,24 +1,21 @@
 """The whole plant file."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from app.config.alarms import AlarmConfig
 from app.config.cameras import CameraConfig, MqttConfig, PicturesConfig
-from app.config.fields import Id, Section, secret_from
+from app.config.fields import Id, Section
 from app.config.sensors import InputConfig, LabConfig, SensorConfig
 from app.config.separators import SeparatorConfig
 from app.config.service import DatabaseConfig, DcsServerConfig, HttpConfig, OpcUaConfig, PlantConfig
 from app.config.spectra import SpectraConfig
 from app.core.errors import InputError
-from app.tables.options import TableOptions
+from models.physics.separation import carried_recovery, recovery
+from models.spec import DerivedTarget
 
-if TYPE_CHECKING:
-    from sqlalchemy import URL
-
-DATABASE_FILE = "gradecast.db"
 _RESERVED_IDS = ("heartbeat", "service")
 
 
@@ -60,25 +57,21 @@ class Plant(Section):
         """Every tag that takes assays."""
         return {**self.lab, **self.sensors}
 
-    @property
-    def table_options(self) -> TableOptions:
-        return TableOptions(self.plant.timezone, self.plant.date_order, self.plant.decimal)
-
-    def database_url(self) -> "URL":
-        from sqlalchemy import URL, exc, make_url
-
-        if self.database.url is None:
-            return URL.create("sqlite", database=str(self.plant.data_dir / DATABASE_FILE))
-        try:
-            url = make_url(self.database.url).set(drivername="postgresql")
-        except (exc.ArgumentError, ValueError):
+    def derived_target(self, sensor: str) -> DerivedTarget | None:
+        """How a recovery follows from assays. The caller checks that its sources exist."""
+        own = self.sensors[sensor].recovery
+        if own is None:
+            return None
+        if own.tail is not None:
+            return DerivedTarget((own.feed, own.concentrate, own.tail), recovery)
+        giver = self.sensors.get(own.yield_from or "")
+        other = giver.recovery if giver else None
+        if other is None or other.tail is None:
             raise InputError(
-                "database.url is not of the form postgresql://USER@HOST/NAME"
-            ) from None
-        if "@" in f"{url.host}{url.database}{url.query}":
-            raise InputError("database.url: give a password that holds '@' through password_env")
-        if self.database.password_env:
-            return url.set(
-                password=secret_from(self.database.password_env, "database.password_env")
+                f"sensors.{sensor}.recovery.yield_from: {own.yield_from!r} is not a sensor whose "
+                "recovery has feed, concentrate and tail"
             )
-        return url
+        sources = (own.feed, own.concentrate, other.feed, other.concentrate, other.tail)
+        if len(set(sources)) < len(sources):
+            raise InputError(f"sensors.{sensor}.recovery: it shares a tag with {own.yield_from}")
+        return DerivedTarget(sources, carried_recovery)

@@ -1,4 +1,4 @@
-"""Process values and lab-only tags."""
+"""Process values, assayed tags, and the sensors that predict some of those."""
 
 from typing import Annotated, Any, Self
 

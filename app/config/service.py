@@ -1,4 +1,4 @@
-"""Our OPC UA server, and the servers that process values are read from."""
+"""The sections that set up the service: the plant, its two servers, the DCS and the database."""
 
 import ipaddress
 import re

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 
 class ConditionLog:
+    """Logs how something is doing when that changes, without a flood when it flickers."""
+
     def __init__(self, subject: str, when_sound: str) -> None:
         self._subject, self._when_sound = subject, when_sound
         self._logged: str | None = None

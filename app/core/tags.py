@@ -1,7 +1,7 @@
 """The one table of tags that REST, OPC UA, the page and the tag export all read."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +11,10 @@ from common.quality import Quality
 LARGEST_VALUE = 3.4e38
 
 TagKind = Literal["camera", "sensor", "input", "lab", "spectra", "alarm", "service"]
+# What a tag is to a reader. A prediction's companions name it in `Tag.belongs_to`.
+TagRole = Literal[
+    "value", "feature", "prediction", "lower", "upper", "last_assay", "correction", "detail"
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,8 @@ class Tag:
     range: tuple[float, float] | None = None
     data_type: Literal["float", "int", "bool"] = "float"
     is_angle: bool = False
+    role: TagRole = "value"
+    belongs_to: str | None = None
 
     @property
     def group(self) -> str:
@@ -49,7 +55,9 @@ class Tag:
 
 
 def quality_tag(group: str, kind: TagKind) -> Tag:
-    return Tag(f"{group}.quality", kind, "0 bad, 1 uncertain, 2 good", "", (0, 2), "int")
+    return Tag(
+        f"{group}.quality", kind, "0 bad, 1 uncertain, 2 good", "", (0, 2), "int", role="detail"
+    )
 
 
 WAITING = Reading.bad(0.0, "Waiting for the first value")
@@ -75,6 +83,10 @@ class TagTable:
                 raise ValueError(f"tag {tag.name} is defined twice")
             self._tags[tag.name] = tag
             self._readings[tag.name] = WAITING
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._tags.keys()
 
     def __contains__(self, name: str) -> bool:
         return name in self._tags

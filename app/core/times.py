@@ -10,6 +10,8 @@ from app.core.errors import InputError
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
+# A sender's clock may be this far ahead of ours.
+CLOCK_SLACK_S = 60.0
 _DAY = 86400
 
 
@@ -27,7 +29,7 @@ def spoken(seconds: float) -> str:
 
 @lru_cache(maxsize=4)
 def utc_offsets(zone_name: str, last_year: int) -> list[tuple[int, int]]:
-    """Each moment from 1970 at which a zone's clocks were set, and their offset from then on."""
+    """Each time from 1970 at which a zone's clocks were set, and their offset from then on."""
     zone = ZoneInfo(zone_name)
 
     def offset_at(seconds: int) -> int:
@@ -49,3 +51,10 @@ def zone_named(name: str) -> ZoneInfo:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise InputError(f"{name!r} is not a time zone: give one such as Europe/Madrid") from None
+
+
+def in_future(seconds: float, now: float) -> str:
+    """Why a time that someone sent cannot have come yet. Empty if it can."""
+    if seconds <= now + CLOCK_SLACK_S:
+        return ""
+    return f"{iso(seconds)} is {spoken(seconds - now)} in the future"

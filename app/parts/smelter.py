@@ -1,16 +1,17 @@
 """What the equilibrium says of a furnace besides its matte grade, as tags of that sensor."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from app.config.plant import Plant
 from app.core.errors import InputError
-from app.core.tags import Reading, Tag
+from app.core.tags import Reading, Tag, TagTable
+from app.runtime.catalogue import Catalogue
+from app.runtime.part import Part, PartContext, Task
 from common.quality import Quality
 
 if TYPE_CHECKING:
-    from app.runtime.service import Service
+    from app.runtime.sensors.live import LiveSensor
 
 # By the equilibrium member's name for it: description, unit and range.
 _READOUTS: dict[str, tuple[str, str, tuple[float, float] | None]] = {
@@ -27,34 +28,30 @@ _READOUTS: dict[str, tuple[str, str, tuple[float, float] | None]] = {
 _FROM_ASSAYS = "oxygen_efficiency"
 
 
-def _furnaces(plant: Plant) -> list[str]:
-    return [name for name, sensor in plant.sensors.items() if sensor.smelter]
+class SmelterPart(Part):
+    def tags(self, catalogue: Catalogue) -> Iterator[Tag]:
+        for name, sensor in self.plant.sensors.items():
+            if sensor.smelter is None:
+                continue
+            if sensor.running in sensor.smelter.furnace().tags:
+                raise InputError(
+                    f"sensors.{name}.running: the furnace already reads {sensor.running}; define a "
+                    "second input for `running`, on the same node if you like"
+                )
+            yield from (Tag(f"{name}.{key}", "sensor", *rest) for key, rest in _READOUTS.items())
+
+    def start(self, context: PartContext) -> Sequence[Task]:
+        for name, sensor in self.plant.sensors.items():
+            if sensor.smelter:
+                context.tags.listen(partial(_follow, context.tags, context.sensors[name]))
+        return ()
 
 
-def smelter_tags(plant: Plant) -> list[Tag]:
-    for name, sensor in plant.sensors.items():
-        if sensor.smelter and sensor.running in sensor.smelter.furnace().tags:
-            raise InputError(
-                f"sensors.{name}.running: the furnace already reads {sensor.running}; define a "
-                "second input for `running`, on the same node if you like"
-            )
-    return [
-        Tag(f"{sensor}.{key}", "sensor", *details)
-        for sensor in _furnaces(plant)
-        for key, details in _READOUTS.items()
-    ]
-
-
-def publish_smelters(service: "Service") -> None:
-    """From now on, write these tags whenever their sensor's are written."""
-    for sensor in _furnaces(service.plant):
-        service.tags.listen(partial(_follow, service, sensor))
-
-
-def _follow(service: "Service", sensor: str, written: Mapping[str, Reading]) -> None:
-    if grade := written.get(sensor):
-        readouts = service.sensors[sensor].publisher.estimate.readouts
-        service.tags.write({f"{sensor}.{key}": _reading(key, readouts, grade) for key in _READOUTS})
+def _follow(tags: TagTable, sensor: "LiveSensor", written: Mapping[str, Reading]) -> None:
+    """Write the furnace's tags whenever its sensor's are written."""
+    name, readouts = sensor.spec.tag, sensor.estimate.readouts
+    if grade := written.get(name):
+        tags.write({f"{name}.{key}": _reading(key, readouts, grade) for key in _READOUTS})
 
 
 def _reading(key: str, readouts: Mapping[str, float], grade: Reading) -> Reading:

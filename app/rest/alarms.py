@@ -5,20 +5,22 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from app.config.alarms import Priority
-from app.parts.alarms.definitions import Kind
-from app.rest.context import Context, LabStaff, Parts
+from app.core.alarms import AlarmKind, AlarmPriority
+from app.parts.alarms.watch import Alarms
+from app.rest.context import LabStaff, given
 from app.rest.fields import Instant, require
 
 router = APIRouter(prefix="/alarms", tags=["Alarms"])
 
+AlarmsDep = Annotated[Alarms, given(Alarms)]
+
 
 class AlarmOut(BaseModel):
     id: str = Field(description="Also its tag")
-    kind: Kind
+    kind: AlarmKind
     subject: str = Field(description="The tag, camera or sensor that it watches")
     message: str
-    priority: Priority
+    priority: AlarmPriority
     active: bool
     needs_acknowledging: bool = Field(description="It stays so after the alarm has cleared")
     checked: bool = Field(description="False while its condition cannot be told")
@@ -34,9 +36,9 @@ class AlarmOut(BaseModel):
     acknowledged_by: str | None = None
 
 
-def _out(parts: Context, name: str) -> AlarmOut:
-    alarm, latch = parts.alarms.alarms[name], parts.alarms.latches[name]
-    config = parts.service.plant.alarms.get(name)
+def _out(alarms: Alarms, name: str) -> AlarmOut:
+    alarm, latch = alarms.alarms[name], alarms.latches[name]
+    config = alarms.limits.get(name)
     return AlarmOut.model_validate(
         {
             **vars(alarm),
@@ -54,30 +56,30 @@ def _out(parts: Context, name: str) -> AlarmOut:
 
 @router.get("")
 async def list_alarms(
-    parts: Parts,
+    alarms: AlarmsDep,
     standing: Annotated[bool, Query(description="Only the active or unacknowledged")] = False,
     unchecked: Annotated[bool, Query(description="With those, limits that go unchecked")] = False,
 ) -> list[AlarmOut]:
     """Their history is in /events, as alarm_raised, alarm_cleared and alarm_acknowledged."""
     return [
-        _out(parts, name)
-        for name, latch in parts.alarms.latches.items()
+        _out(alarms, name)
+        for name, latch in alarms.latches.items()
         if not standing
         or latch.cause
         or latch.needs_acknowledging
-        or (unchecked and not latch.is_checked and name in parts.service.plant.alarms)
+        or (unchecked and not latch.is_checked and name in alarms.limits)
     ]
 
 
 @router.get("/{alarm}")
-async def read_alarm(parts: Parts, alarm: str) -> AlarmOut:
-    require("alarm", alarm, parts.alarms.alarms)
-    return _out(parts, alarm)
+async def read_alarm(alarms: AlarmsDep, alarm: str) -> AlarmOut:
+    require("alarm", alarm, alarms.alarms)
+    return _out(alarms, alarm)
 
 
 @router.post("/{alarm}/acknowledge")
-async def acknowledge_alarm(parts: Parts, caller: LabStaff, alarm: str) -> AlarmOut:
+async def acknowledge_alarm(alarms: AlarmsDep, caller: LabStaff, alarm: str) -> AlarmOut:
     """Acknowledging it again changes nothing."""
-    require("alarm", alarm, parts.alarms.alarms)
-    await parts.alarms.acknowledge(alarm, caller.name)
-    return _out(parts, alarm)
+    require("alarm", alarm, alarms.alarms)
+    await alarms.acknowledge(alarm, caller.name)
+    return _out(alarms, alarm)

@@ -1,5 +1,7 @@
 """Puts the API together, and turns errors into answers that name their cause."""
 
+from collections.abc import Iterable
+
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
@@ -13,23 +15,27 @@ from app.rest import (
     cameras,
     events,
     monitoring,
-    pictures,
     plant,
     sensors,
     separators,
     spectra,
     tags,
 )
-from app.rest.context import Context
 from app.rest.gate import PREFIX, Gate
-from app.storage.database import StorageError
-from app.web import routes as page
+from app.storage.database import Database, StorageError
 
 _STATUS = {NotFoundError: 404, ConflictError: 409, InputError: 422, StorageError: 503}
 _PROBLEMS_SHOWN = 10
 
 
-def build_api(context: Context) -> FastAPI:
+# In the order of the API's own docs.
+_ROUTES = (tags, assays, sensors, separators, spectra, cameras, alarms, events, plant)
+
+
+def build_api(
+    pieces: Iterable[object], page: APIRouter, database: Database, requests_per_second: int
+) -> FastAPI:
+    """`pieces` are what the routes ask for, each by its type."""
     api: FastAPI = FastAPIOffline(
         title="Gradecast",
         version=plant.VERSION,
@@ -38,31 +44,19 @@ def build_api(context: Context) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         swagger_ui_parameters={"validatorUrl": None},
     )
-    api.state.context = context
+    api.state.pieces = {type(piece): piece for piece in pieces}
     # The gate checks the token; this only tells the API docs to ask for one.
     guarded = APIRouter(prefix=PREFIX, dependencies=[Depends(HTTPBearer(auto_error=False))])
-    for part in (
-        tags,
-        assays,
-        sensors,
-        separators,
-        spectra,
-        cameras,
-        pictures,
-        alarms,
-        events,
-        plant,
-    ):
-        guarded.include_router(part.router)
+    for module in _ROUTES:
+        guarded.include_router(module.router)
     api.include_router(guarded)
     api.include_router(monitoring.router)
-    api.include_router(page.router)
+    api.include_router(page)
     for kind in _STATUS:
         api.add_exception_handler(kind, _refuse)
     api.add_exception_handler(RequestValidationError, _explain)
     api.add_exception_handler(400, _explain_unreadable)
-    service = context.service
-    api.add_middleware(Gate, service.database, service.plant.http.requests_per_second)
+    api.add_middleware(Gate, database, requests_per_second)
     return api
 
 

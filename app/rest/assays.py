@@ -3,8 +3,6 @@
 import asyncio
 import io
 import re
-from collections import Counter
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response, UploadFile
@@ -12,9 +10,7 @@ from pydantic import BaseModel, Field, StrictBool, StrictInt
 
 from app.config.service import PlantConfig
 from app.core.errors import InputError, NotFoundError
-from app.core.files import DecimalMark
-from app.core.times import DateOrder
-from app.rest.context import LabStaff, Parts
+from app.rest.context import DatabaseDep, LabStaff, PlantDep, given
 from app.rest.fields import (
     Body,
     From,
@@ -26,21 +22,23 @@ from app.rest.fields import (
     Text,
     TimeText,
     To,
+    UploadOptions,
+    count_rows,
+    csv_download,
+    name_of,
     next_offset,
     read_span,
     read_time,
 )
-from app.rest.tags import csv_download
-from app.runtime import lab
-from app.runtime.acceptance import CellReport
-from app.runtime.exports import write_assays
+from app.runtime.assays import CellReport, Lab, Receipt, RowStatus, write_assays
 from app.storage import assays
 from app.storage.assays import StoredAssay
 from app.tables.assays import read_assays
 from app.tables.numbers import parse_result
-from app.tables.options import UPLOAD_LIMITS
 
 router = APIRouter(prefix="/assays", tags=["Assays"])
+
+LabDep = Annotated[Lab, given(Lab)]
 
 _TIME_OF_DAY = re.compile(r"\d[:hT]\d|\d ?[ap]\.?m| \d\d?\.\d\d$|\d{12}", re.IGNORECASE)
 
@@ -111,7 +109,7 @@ class SheetRow(BaseModel):
     value: float | None
     qualifier: Qualifier | None
     sample_id: str | None
-    status: Literal["stored", "duplicate", "conflict", "refused"]
+    status: RowStatus
     reason: str
     id: int | None
 
@@ -127,7 +125,7 @@ def _out(assay: StoredAssay) -> dict[str, Any]:
     return vars(assay) | {"sample_id": assay.sample_id or None}
 
 
-def _receipt(receipt: lab.Receipt, duplicate: bool = False) -> AssayReceipt:
+def _receipt(receipt: Receipt, duplicate: bool = False) -> AssayReceipt:
     effects = [
         EffectOut(
             sensor=sensor,
@@ -168,18 +166,19 @@ def _fields(given: dict[str, Any], plant: PlantConfig) -> dict[str, Any]:
 
 @router.post("", status_code=201, responses={200: {"model": AssayReceipt}})
 async def add_assay(
-    parts: Parts, caller: LabStaff, assay: NewAssay, response: Response
+    plant: PlantDep, lab: LabDep, caller: LabStaff, assay: NewAssay, response: Response
 ) -> AssayReceipt:
     """It is on disk before this answers. The same assay again gives 200 and adds nothing."""
-    fields = _fields(assay.model_dump(), parts.service.plant.plant)
-    receipt = await lab.post(parts.service, StoredAssay(**fields), caller.name)
+    fields = _fields(assay.model_dump(), plant.plant)
+    receipt = await lab.post(StoredAssay(**fields), caller.name)
     response.status_code = 201 if receipt.is_new else 200
     return _receipt(receipt, duplicate=not receipt.is_new)
 
 
 @router.get("", response_model=AssayPage)
 async def list_assays(
-    parts: Parts,
+    plant: PlantDep,
+    database: DatabaseDep,
     tag: Text | None = None,
     status: Text | None = None,
     start: From = None,
@@ -188,9 +187,9 @@ async def list_assays(
     offset: Offset = 0,
 ) -> Any:
     """Latest sample first, voided assays included."""
-    first, last = read_span(start, to, parts.service.plant.plant)
+    first, last = read_span(start, to, plant.plant)
     search = assays.Search(tags=[tag] if tag else (), status=status or None, start=first, end=last)
-    found, total = await parts.service.database.read(
+    found, total = await database.read(
         lambda c: (assays.find(c, search, limit, offset), assays.count(c, search))
     )
     following = next_offset(offset, limit, total)
@@ -199,41 +198,35 @@ async def list_assays(
 
 @router.get("/export", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
 async def export_assays(
-    parts: Parts, tag: Text | None = None, start: From = None, to: To = None
+    plant: PlantDep,
+    database: DatabaseDep,
+    tag: Text | None = None,
+    start: From = None,
+    to: To = None,
 ) -> Response:
     """The assays that are not voided, as a sheet that can be imported again."""
-    first, last = read_span(start, to, parts.service.plant.plant)
+    first, last = read_span(start, to, plant.plant)
     text = io.StringIO()
-    search = assays.Search(tags=[tag] if tag else (), start=first, end=last, standing_only=True)
-    await parts.service.database.read(write_assays, text, search)
+    search = assays.Search(tags=[tag] if tag else (), start=first, end=last, without_voided=True)
+    await database.read(write_assays, text, search)
     return csv_download(text.getvalue(), "assays.csv")
 
 
 @router.post("/import")
 async def import_sheet(
-    parts: Parts,
+    plant: PlantDep,
+    lab: LabDep,
     caller: LabStaff,
+    options: UploadOptions,
     file: UploadFile,
     preview: Annotated[bool, Query(description="Report, but store nothing")] = False,
-    date_order: DateOrder | None = None,
-    decimal: DecimalMark | None = None,
-    sheet: Text | None = None,
 ) -> SheetReceipt:
     """A lab sheet in CSV or Excel, wide or long. Each result is stored or refused by itself."""
-    plant = parts.service.plant
-    options = replace(
-        plant.table_options,
-        date_order=date_order or plant.plant.date_order,
-        decimal=decimal or plant.plant.decimal,
-        sheet=sheet,
-        limits=UPLOAD_LIMITS,
-    )
-    name = "".join(filter(str.isprintable, file.filename or ""))[-100:] or "the sheet"
+    name = name_of(file, "the sheet")
     units = {tag: config.unit for tag, config in plant.assayed.items()}
     found = await asyncio.to_thread(read_assays, await file.read(), name, units, options)
-    reports = await lab.post_sheet(parts.service, found.cells, name, caller.name, preview=preview)
-    counts = dict.fromkeys(("stored", "duplicate", "conflict", "refused"), 0)
-    counts.update(Counter(report.status for report in reports))
+    reports = await lab.post_sheet(found.cells, name, caller.name, preview=preview)
+    counts = count_rows(report.status for report in reports)
     rows = await asyncio.to_thread(list, map(_sheet_row, reports))
     return SheetReceipt(preview=preview, counts=counts, rows=rows, unmatched=found.unmatched)
 
@@ -254,8 +247,8 @@ def _sheet_row(report: CellReport) -> SheetRow:
 
 
 @router.get("/{assay_id:int}", response_model=AssayOut)
-async def read_assay(parts: Parts, assay_id: RowId) -> Any:
-    found = await parts.service.database.read(assays.get, assay_id)
+async def read_assay(database: DatabaseDep, assay_id: RowId) -> Any:
+    found = await database.read(assays.get, assay_id)
     if found is None:
         raise NotFoundError(f"there is no assay {assay_id}")
     return _out(found)
@@ -263,19 +256,17 @@ async def read_assay(parts: Parts, assay_id: RowId) -> Any:
 
 @router.patch("/{assay_id:int}")
 async def amend_assay(
-    parts: Parts, caller: LabStaff, assay_id: RowId, amendment: Amendment
+    plant: PlantDep, lab: LabDep, caller: LabStaff, assay_id: RowId, amendment: Amendment
 ) -> AssayReceipt:
     """Change the fields given. The model is replayed as if the assay had always been so."""
     given = amendment.model_dump(exclude_unset=True, exclude={"reason"})
-    changes = _fields(given, parts.service.plant.plant)
-    return _receipt(
-        await lab.amend(parts.service, assay_id, changes, caller.name, amendment.reason)
-    )
+    changes = _fields(given, plant.plant)
+    return _receipt(await lab.amend(assay_id, changes, caller.name, amendment.reason))
 
 
 @router.delete("/{assay_id:int}")
 async def void_assay(
-    parts: Parts, caller: LabStaff, assay_id: RowId, reason: Remark = ""
+    lab: LabDep, caller: LabStaff, assay_id: RowId, reason: Remark = ""
 ) -> AssayReceipt:
     """The assay stays on record, and the model is replayed without it."""
-    return _receipt(await lab.amend(parts.service, assay_id, {"voided": True}, caller.name, reason))
+    return _receipt(await lab.amend(assay_id, {"voided": True}, caller.name, reason))

@@ -1,33 +1,25 @@
-"""What the routes work on, and who is calling."""
+"""What a route can ask for: the pieces of the service, by their type, and who is calling."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
 
+from app.config.plant import Plant
 from app.core.roles import Role
-from app.opcua.server import OpcUaServer
-from app.parts.alarms.watch import Alarms
-from app.parts.cameras.hub import Cameras
-from app.parts.cameras.pictures import PictureKeeper
-from app.parts.spectra.stations import Stations
-from app.runtime.service import Service
+from app.core.tags import TagTable
+from app.runtime.sensors.group import Sensors
+from app.runtime.timeline import Timeline
+from app.storage.database import Database
 from app.storage.tokens import Caller
 
 
-@dataclass(frozen=True)
-class Context:
-    service: Service
-    cameras: Cameras
-    opcua: OpcUaServer
-    alarms: Alarms
-    pictures: PictureKeeper
-    spectra: Stations
+def given(kind: type) -> Any:
+    """The dependency on the one object of that type that `app.serve` gave to the API."""
 
+    async def piece(request: Request) -> object:
+        return request.app.state.pieces[kind]
 
-async def _context(request: Request) -> Context:
-    context: Context = request.app.state.context
-    return context
+    return Depends(piece)
 
 
 def _having(*roles: Role) -> Any:
@@ -41,9 +33,14 @@ def _having(*roles: Role) -> Any:
     return Depends(caller)
 
 
-Parts = Annotated[Context, Depends(_context)]
+PlantDep = Annotated[Plant, given(Plant)]
+TagsDep = Annotated[TagTable, given(TagTable)]
+TimelineDep = Annotated[Timeline, given(Timeline)]
+DatabaseDep = Annotated[Database, given(Database)]
+SensorsDep = Annotated[Sensors, given(Sensors)]
+
 Anyone = Annotated[Caller, _having(*Role)]
 LabStaff = Annotated[Caller, _having(Role.LAB)]
 Ingester = Annotated[Caller, _having(Role.INGEST)]
-Sampler = Annotated[Caller, _having(Role.INGEST, Role.LAB)]
+LabOrIngester = Annotated[Caller, _having(Role.INGEST, Role.LAB)]
 Engineer = Annotated[Caller, _having()]

@@ -1,17 +1,24 @@
-"""Field types of requests and answers."""
+"""What the routes share: field types, times, uploads and downloads."""
 
+import math
 import re
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
-from fastapi import Path, Query
+from fastapi import Depends, Path, Query, Response, UploadFile
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, model_validator
 
 from app.config.service import PlantConfig
 from app.core.errors import InputError, NotFoundError, nearest
-from app.core.times import iso
+from app.core.files import DecimalMark
+from app.core.times import DateOrder, iso
+from app.rest.context import PlantDep
+from app.runtime.assays import RowStatus
+from app.tables.options import UPLOAD_LIMITS, TableOptions
 from app.tables.times import parse_times
 
 _MOST_FIELDS = 100
@@ -99,12 +106,48 @@ def next_offset(offset: int, limit: int, total: int) -> int | None:
 
 def _with_offset(text: str) -> float | None:
     try:
-        moment = datetime.fromisoformat(text)
+        parsed = datetime.fromisoformat(text)
     except ValueError:
         return None
-    return moment.timestamp() if moment.tzinfo else None
+    return parsed.timestamp() if parsed.tzinfo else None
 
 
 def require(kind: str, name: str, known: Collection[str]) -> None:
     if name not in known:
         raise NotFoundError(f"there is no {kind} {name[:100]!r}{nearest(name, known)}")
+
+
+def iso_times(data: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    """The data, with the seconds under those keys spelled out. An endless time is null."""
+    spelled = {
+        key: iso(seconds) if math.isfinite(seconds) else None
+        for key in keys
+        if isinstance(seconds := data.get(key), float | int)
+    }
+    return {**data, **spelled}
+
+
+def name_of(file: UploadFile, otherwise: str) -> str:
+    """As it may stand in a message or an event."""
+    return "".join(filter(str.isprintable, file.filename or ""))[-100:] or otherwise
+
+
+async def _upload_options(
+    plant: PlantDep,
+    date_order: DateOrder | None = None,
+    decimal: DecimalMark | None = None,
+    sheet: Text | None = None,
+) -> TableOptions:
+    return replace(TableOptions.of(plant.plant, date_order, decimal, sheet), limits=UPLOAD_LIMITS)
+
+
+UploadOptions = Annotated[TableOptions, Depends(_upload_options)]
+
+
+def count_rows(statuses: Iterable[RowStatus]) -> dict[str, int]:
+    return dict.fromkeys(get_args(RowStatus), 0) | Counter(map(str, statuses))
+
+
+def csv_download(text: str, name: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(text.encode("utf-8-sig"), headers=headers, media_type="text/csv")

@@ -22,7 +22,7 @@ MOST_JSON_BYTES = 8 * MEGABYTE
 _MOST_UPLOAD_BYTES = UPLOAD_LIMITS.file_bytes + MEGABYTE
 _BODY_WITHIN_S = 120.0
 _BURST_S = 5.0
-_STRANGERS_PER_SECOND = 200
+_WITHOUT_TOKEN_PER_SECOND = 200
 
 
 class Callers:
@@ -55,32 +55,32 @@ class Callers:
             self._known, self._known_at = await self._database.read(tokens.callers), at
 
 
-class Allowance:
+class RateLimit:
     """A steady rate for each key, with a burst of a few seconds' worth."""
 
     _MOST_KEYS = 10_000
 
     def __init__(self, per_second: float) -> None:
         self.per_second = per_second
-        self._paid_up: OrderedDict[str, float] = OrderedDict()
+        self._busy_until: OrderedDict[str, float] = OrderedDict()
 
     def spend(self, key: str) -> None:
         now = time.monotonic()
-        paid_up = max(self._paid_up.get(key, now), now) + 1 / self.per_second
-        if paid_up > now + _BURST_S:
+        busy_until = max(self._busy_until.get(key, now), now) + 1 / self.per_second
+        if busy_until > now + _BURST_S:
             problem = f"over the limit of {self.per_second:g} requests a second"
             raise HTTPException(429, problem, {"Retry-After": "1"})
-        self._paid_up[key] = paid_up
-        self._paid_up.move_to_end(key)
-        if len(self._paid_up) > self._MOST_KEYS:
-            self._paid_up.popitem(last=False)
+        self._busy_until[key] = busy_until
+        self._busy_until.move_to_end(key)
+        if len(self._busy_until) > self._MOST_KEYS:
+            self._busy_until.popitem(last=False)
 
 
 class Gate:
     def __init__(self, app: ASGIApp, database: Database, requests_per_second: int) -> None:
         self._app, self._callers = app, Callers(database)
-        self._by_token = Allowance(requests_per_second)
-        self._by_address = Allowance(_STRANGERS_PER_SECOND)
+        self._by_token = RateLimit(requests_per_second)
+        self._by_address = RateLimit(_WITHOUT_TOKEN_PER_SECOND)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

@@ -9,7 +9,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from app.core.times import iso, utc_offsets
-from app.rest.context import Anyone, Parts
+from app.rest.context import Anyone, PlantDep, TagsDep, TimelineDep
 from app.storage.tokens import Caller
 
 router = APIRouter(tags=["Plant"])
@@ -23,11 +23,10 @@ async def read_caller(caller: Anyone) -> Caller:
 
 
 @router.get("/plant")
-async def read_plant(parts: Parts) -> dict[str, Any]:
+async def read_plant(plant: PlantDep, tags: TagsDep, timeline: TimelineDep) -> dict[str, Any]:
     """The plant's settings that a client needs, and the definition of every tag."""
-    service, plant = parts.service, parts.service.plant
     # An offline screen's own rules for time zones may be years old.
-    next_year = time.gmtime(service.clock()).tm_year + 1
+    next_year = time.gmtime(timeline.clock()).tm_year + 1
     offsets = await asyncio.to_thread(utc_offsets, plant.plant.timezone, next_year)
     return {
         "name": plant.plant.name,
@@ -36,8 +35,8 @@ async def read_plant(parts: Parts) -> dict[str, Any]:
         "timezone": plant.plant.timezone,
         "utc_offsets": [{"from": iso(start), "offset_s": offset} for start, offset in offsets],
         "decimal": plant.plant.decimal,
-        "period_s": service.period,
-        "time": iso(service.clock()),
+        "period_s": plant.plant.period,
+        "time": iso(timeline.clock()),
         "opcua": plant.opcua.url,
         "sensors": list(plant.sensors),
         "cameras": list(plant.cameras),
@@ -45,5 +44,5 @@ async def read_plant(parts: Parts) -> dict[str, Any]:
         "spectra": list(plant.spectra),
         "inputs": list(plant.inputs),
         "assayed": list(plant.assayed),
-        "tags": [asdict(tag) for tag in service.tags],
+        "tags": [asdict(tag) for tag in tags],
     }

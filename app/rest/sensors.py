@@ -1,21 +1,27 @@
 """Sensors: their state, and an engineer's decisions about them."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Depends, Query
 from pydantic import Field
 
-from app.rest.context import Engineer, Parts
-from app.rest.events import EventOut, event_out, with_iso_times
-from app.rest.fields import Body, Remark, RowId, TimeText, read_time, require
-from app.rest.tags import TagReading, tag_reading
-from app.runtime import decisions
-from app.runtime.service import Service
+from app.config.plant import Plant
+from app.core.tags import TagTable
+from app.rest.context import Engineer, PlantDep, SensorsDep, TagsDep, TimelineDep, given
+from app.rest.events import EventOut, event_out
+from app.rest.fields import Body, Remark, RowId, TimeText, iso_times, read_time, require
+from app.rest.tags import published
+from app.runtime.sensors.decisions import Decisions
+from app.runtime.sensors.live import LiveSensor
 from app.storage.database import StorageError
-from models.results import Summary
+from models.results import ScoredAssay, Summary
+from models.sensor import SoftSensor
 
 router = APIRouter(prefix="/sensors", tags=["Sensors"])
+
+DecisionsDep = Annotated[Decisions, given(Decisions)]
 
 
 class Decision(Body):
@@ -31,103 +37,109 @@ class Span(Decision):
     to: TimeText
 
 
-def _overview(service: Service, name: str) -> dict[str, Any]:
-    config, sensor = service.plant.sensors[name], service.sensors[name]
-    published = TagReading(**tag_reading(service, name)).model_dump(mode="json")
+async def _known(sensors: SensorsDep, sensor: str) -> LiveSensor:
+    require("sensor", sensor, sensors)
+    return sensors[sensor]
+
+
+Named = Annotated[LiveSensor, Depends(_known)]
+
+
+def _overview(plant: Plant, tags: TagTable, sensor: LiveSensor, now: float) -> dict[str, Any]:
+    name, config = sensor.spec.tag, plant.sensors[sensor.spec.tag]
     companions = ("lower", "upper", "estimate", "correction", "live_share", "last_assay")
     return {
         "id": name,
-        **published,
-        **{key: service.tags.read(f"{name}.{key}").value for key in companions},
+        **published(tags, name, now),
+        **{key: tags.read(f"{name}.{key}").value for key in companions},
         "range": config.range,
         "model": sensor.spec.model,
         "cameras": config.cameras,
         "inputs": [*sensor.spec.columns, *sensor.spec.lab_inputs],
-        "weights": sensor.publisher.estimate.weights,
-        "fitting": sensor.refits.is_slow,
+        "weights": sensor.estimate.weights,
+        "fitting": sensor.is_fitting,
         "rebuilding": sensor.is_rebuilding,
-        "simulated": service.plant.plant.simulated,
+        "simulated": plant.plant.simulated,
     }
 
 
+def scored_out(recent: Iterable[ScoredAssay]) -> list[dict[str, Any]]:
+    return [iso_times(asdict(each), "sampled_at") for each in recent]
+
+
 @router.get("")
-async def list_sensors(parts: Parts) -> list[dict[str, Any]]:
-    return [_overview(parts.service, name) for name in parts.service.sensors]
+async def list_sensors(
+    plant: PlantDep, tags: TagsDep, timeline: TimelineDep, sensors: SensorsDep
+) -> list[dict[str, Any]]:
+    return [_overview(plant, tags, sensor, timeline.clock()) for sensor in sensors.values()]
 
 
 @router.get("/{sensor}")
-async def read_sensor(parts: Parts, sensor: str) -> dict[str, Any]:
+async def read_sensor(
+    plant: PlantDep, tags: TagsDep, timeline: TimelineDep, decisions: DecisionsDep, live: Named
+) -> dict[str, Any]:
     """The published value, the members with their weights, and accuracy beside the last assay."""
-    service = parts.service
-    require("sensor", sensor, service.sensors)
-    live = service.sensors[sensor]
-    summary = await live.ask(lambda engine: asdict(engine.summary()))
-    summary = summary or asdict(Summary(live.spec.model, live.spec.preset.weights))
-    for member in summary["members"]:
-        member["value"] = live.publisher.estimate.members.get(member["name"])
+    summary = await live.ask(SoftSensor.summary) or Summary(
+        live.spec.model, live.spec.preset.weights
+    )
+    answer = iso_times(asdict(summary), "fitted_at", "last_sampled_at", "assay_overdue_at")
+    answer["recent"] = scored_out(summary.recent)
+    for member in answer["members"]:
+        member["value"] = live.estimate.members.get(member["name"])
     try:
-        exclusions = [event_out(record) for record in await decisions.exclusions(service, sensor)]
+        exclusions = list(map(event_out, await decisions.exclusions(live.spec.tag)))
     except StorageError:
         exclusions = None
-    return {**with_iso_times(summary), **_overview(service, sensor), "exclusions": exclusions}
+    return {**answer, **_overview(plant, tags, live, timeline.clock()), "exclusions": exclusions}
 
 
 @router.get("/{sensor}/contributions")
 async def read_contributions(
-    parts: Parts, sensor: str, minutes: Annotated[float, Query(gt=0, le=1440)] = 60
+    timeline: TimelineDep, live: Named, minutes: Annotated[float, Query(gt=0, le=1440)] = 60
 ) -> dict[str, float]:
     """How far each input has moved the estimate lately, largest first."""
-    require("sensor", sensor, parts.service.sensors)
-    live, now = parts.service.sensors[sensor], parts.service.clock()
+    now = timeline.clock()
     return await live.ask(lambda engine: engine.contributions(now, now - 60 * minutes)) or {}
 
 
 @router.post("/{sensor}/freeze")
 async def freeze(
-    parts: Parts, caller: Engineer, sensor: str, why: Decision | None = None
+    decisions: DecisionsDep, caller: Engineer, live: Named, why: Decision | None = None
 ) -> EventOut:
     """Members and weights stop learning. The correction still follows the lab."""
-    return await _set_frozen(parts.service, sensor, True, caller.name, why)
+    reason = why.reason if why else ""
+    return event_out(await decisions.freeze(live.spec.tag, True, caller.name, reason))
 
 
 @router.post("/{sensor}/unfreeze")
 async def unfreeze(
-    parts: Parts, caller: Engineer, sensor: str, why: Decision | None = None
+    decisions: DecisionsDep, caller: Engineer, live: Named, why: Decision | None = None
 ) -> EventOut:
-    return await _set_frozen(parts.service, sensor, False, caller.name, why)
-
-
-async def _set_frozen(
-    service: Service, sensor: str, frozen: bool, who: str, why: Decision | None
-) -> EventOut:
-    require("sensor", sensor, service.sensors)
-    return event_out(
-        await decisions.freeze(service, sensor, frozen, who, why.reason if why else "")
-    )
+    reason = why.reason if why else ""
+    return event_out(await decisions.freeze(live.spec.tag, False, caller.name, reason))
 
 
 @router.post("/{sensor}/rollback")
-async def roll_back(parts: Parts, caller: Engineer, sensor: str, rollback: Rollback) -> EventOut:
+async def roll_back(
+    plant: PlantDep, decisions: DecisionsDep, caller: Engineer, live: Named, rollback: Rollback
+) -> EventOut:
     """Return to the members and weights of an earlier time. The sensor then stays frozen."""
-    service = parts.service
-    require("sensor", sensor, service.sensors)
-    to = read_time("to", rollback.to, service.plant.plant)
-    return event_out(await decisions.roll_back(service, sensor, to, caller.name, rollback.reason))
+    to = read_time("to", rollback.to, plant.plant)
+    return event_out(await decisions.roll_back(live.spec.tag, to, caller.name, rollback.reason))
 
 
 @router.post("/{sensor}/exclusions", status_code=201)
-async def exclude(parts: Parts, caller: Engineer, sensor: str, span: Span) -> EventOut:
+async def exclude(
+    plant: PlantDep, decisions: DecisionsDep, caller: Engineer, live: Named, span: Span
+) -> EventOut:
     """Assays sampled in the span teach the model nothing."""
-    service = parts.service
-    require("sensor", sensor, service.sensors)
-    start = read_time("from", span.start, service.plant.plant)
-    end = read_time("to", span.to, service.plant.plant)
-    return event_out(
-        await decisions.exclude(service, sensor, (start, end), caller.name, span.reason)
-    )
+    start, end = read_time("from", span.start, plant.plant), read_time("to", span.to, plant.plant)
+    return event_out(await decisions.exclude(live.spec.tag, start, end, caller.name, span.reason))
 
 
 @router.delete("/{sensor}/exclusions/{exclusion}")
-async def include(parts: Parts, caller: Engineer, sensor: str, exclusion: RowId) -> EventOut:
-    require("sensor", sensor, parts.service.sensors)
-    return event_out(await decisions.include(parts.service, sensor, exclusion, caller.name))
+async def include(
+    decisions: DecisionsDep, caller: Engineer, sensors: SensorsDep, sensor: str, exclusion: RowId
+) -> EventOut:
+    require("sensor", sensor, sensors)
+    return event_out(await decisions.include(sensor, exclusion, caller.name))

@@ -1,4 +1,4 @@
-"""Limits on a request's line and headers, which uvicorn would await and buffer without end."""
+"""uvicorn, on a socket that is bound before anything else starts."""
 
 import asyncio
 import contextlib
@@ -23,7 +23,10 @@ _REFUSAL = f"the headers are over the limit of {MOST_HEAD_BYTES >> 20} MB"
 
 
 class HttpConnection(HttpToolsProtocol):
-    """Otherwise clients that went silent would use up the connections, until a restart."""
+    """Limits a request's line and headers, which uvicorn would await and buffer without end.
+
+    Otherwise clients that went silent would use up the connections, until a restart.
+    """
 
     _overdue: asyncio.TimerHandle | None = None
     _buffered = 0

@@ -1,24 +1,22 @@
-"""What the REST calls for spectra answer."""
+"""Spectra stations: posting spectra and their lab results, and reading them back."""
 
 import asyncio
-from collections import Counter
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 from fastapi import APIRouter, Depends, Query, Response, UploadFile
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
 
+from app.config.plant import Plant
 from app.core.errors import InputError, NotFoundError
-from app.core.files import DecimalMark
 from app.core.tags import Reading
-from app.core.times import DateOrder
 from app.parts.spectra.classes import class_numbers
 from app.parts.spectra.export import labelled_table
 from app.parts.spectra.intake import Offer, offers_in
 from app.parts.spectra.results import LabResult, read_results
-from app.parts.spectra.stations import Station
-from app.rest.context import LabStaff, Parts, Sampler
+from app.parts.spectra.stations import Station, Stations
+from app.rest.context import DatabaseDep, LabOrIngester, LabStaff, PlantDep, TagsDep, given
 from app.rest.fields import (
     Body,
     From,
@@ -30,17 +28,19 @@ from app.rest.fields import (
     Text,
     TimeText,
     To,
+    UploadOptions,
+    count_rows,
+    csv_download,
+    name_of,
     next_offset,
     read_span,
     read_time,
     require,
 )
-from app.rest.tags import csv_download
+from app.runtime.assays import RowStatus
 from app.storage import spectra
-from app.storage.schema import spectra as spectra_table
 from app.storage.spectra import StoredScan
 from app.tables.numbers import Result, parse_result
-from app.tables.options import UPLOAD_LIMITS, TableOptions
 from common.quality import Quality
 from models.spectra.examples import SpectraError
 from models.spectra.model import SpectraModel
@@ -94,15 +94,24 @@ class ScanDetail(ScanOut):
     curve: Curve
 
 
+# The assays' models have the same two names, so OpenAPI puts the module before each. Generated
+# clients lean on those names, so they stay as they were first published.
+_PUBLISHED_IN = "app.spectra.answers"
+
+
 class SheetRow(BaseModel):
+    __module__ = _PUBLISHED_IN
+
     row: int
     sample_id: str | None
-    status: Literal["stored", "duplicate", "conflict", "refused"]
+    status: RowStatus
     reason: str
     agrees: bool | None
 
 
 class SheetReceipt(BaseModel):
+    __module__ = _PUBLISHED_IN
+
     counts: dict[str, int]
     rows: list[SheetRow]
 
@@ -216,6 +225,8 @@ def station_out(station: Station, published: Reading) -> StationOut:
 
 router = APIRouter(prefix="/spectra", tags=["Spectra"])
 
+StationsDep = Annotated[Stations, given(Stations)]
+
 _MOST_POINTS = 20_000
 Wavelength = Annotated[Number, Field(gt=0, lt=1e9)]
 
@@ -238,53 +249,36 @@ class NewResult(Body):
     amend: StrictBool = Field(False, description="Replace a result that was reported before")
 
 
-async def _station(parts: Parts, station: str) -> Station:
-    require("spectra station", station, parts.spectra)
-    return parts.spectra[station]
-
-
-async def _table_options(
-    parts: Parts,
-    date_order: DateOrder | None = None,
-    decimal: DecimalMark | None = None,
-    sheet: Text | None = None,
-) -> TableOptions:
-    own = parts.service.plant.table_options
-    return TableOptions(
-        own.timezone, date_order or own.date_order, decimal or own.decimal, sheet, UPLOAD_LIMITS
-    )
+async def _station(stations: StationsDep, station: str) -> Station:
+    require("spectra station", station, stations)
+    return stations[station]
 
 
 Named = Annotated[Station, Depends(_station)]
-SheetOptions = Annotated[TableOptions, Depends(_table_options)]
 
 
 def _text(given: str | int | None) -> str | None:
     return None if given is None else str(given)
 
 
-def _name_of(file: UploadFile) -> str:
-    return "".join(filter(str.isprintable, file.filename or ""))[-100:] or "the file"
-
-
-def _time_of(text: str | None, parts: Parts) -> float | None:
-    return None if text is None else read_time("sampled_at", text, parts.service.plant.plant)
+def _time_of(text: str | None, plant: Plant) -> float | None:
+    return None if text is None else read_time("sampled_at", text, plant.plant)
 
 
 @router.get("")
-async def list_stations(parts: Parts) -> list[StationOut]:
-    return [await read_station(parts, station) for station in parts.spectra.values()]
+async def list_stations(stations: StationsDep, tags: TagsDep) -> list[StationOut]:
+    return [await read_station(tags, station) for station in stations.values()]
 
 
 @router.get("/{station}")
-async def read_station(parts: Parts, found: Named) -> StationOut:
+async def read_station(tags: TagsDep, found: Named) -> StationOut:
     """Its classes, its latest sample, its record against the lab, and its model."""
-    return station_out(found, parts.service.tags.read(found.name))
+    return station_out(found, tags.read(found.name))
 
 
 @router.post("/{station}", status_code=201, responses={200: {"model": ScanReceipt}})
 async def add_spectrum(
-    parts: Parts, caller: Sampler, found: Named, body: NewSpectrum, response: Response
+    plant: PlantDep, caller: LabOrIngester, found: Named, body: NewSpectrum, response: Response
 ) -> ScanReceipt:
     """It is on disk before this answers. The same one again gives 200 and adds nothing."""
     own = found.learner.current.model.wavelengths
@@ -298,7 +292,7 @@ async def add_spectrum(
         spectrum = Spectrum.measured(wavelengths, np.array(body.values, float), body.quantity)
     except SpectraError as error:
         raise InputError(f"wavelengths: {error}") from None
-    offer = Offer(spectrum, _text(body.sample_id) or "", _time_of(body.sampled_at, parts))
+    offer = Offer(spectrum, _text(body.sample_id) or "", _time_of(body.sampled_at, plant))
     (filing,) = await found.post([offer], caller.name)
     response.status_code = 201 if filing.is_new else 200
     return receipt(filing.scan, filing.is_new)
@@ -306,19 +300,19 @@ async def add_spectrum(
 
 @router.post("/{station}/import")
 async def import_spectra(
-    parts: Parts,
-    caller: Sampler,
+    plant: PlantDep,
+    caller: LabOrIngester,
     found: Named,
-    options: SheetOptions,
+    options: UploadOptions,
     file: UploadFile,
     sample_id: Annotated[Text | None, Query(description="In place of the file's own")] = None,
     sampled_at: Annotated[TimeText | None, Query(description="If the file has no times")] = None,
     quantity: Quantity | None = None,
 ) -> Receipts:
     """A .sig file, or a table of spectra."""
-    when = _time_of(sampled_at, parts)
+    when = _time_of(sampled_at, plant)
     offers = await asyncio.to_thread(
-        offers_in, await file.read(), _name_of(file), options, quantity
+        offers_in, await file.read(), name_of(file, "the file"), options, quantity
     )
     offers = [
         replace(each, sample_id=sample_id or each.sample_id, sampled_at=each.sampled_at or when)
@@ -330,7 +324,8 @@ async def import_spectra(
 
 @router.get("/{station}/samples")
 async def list_spectra(
-    parts: Parts,
+    plant: PlantDep,
+    database: DatabaseDep,
     found: Named,
     sample_id: Text | None = None,
     start: From = None,
@@ -339,14 +334,12 @@ async def list_spectra(
     offset: Offset = 0,
 ) -> ScanPage:
     """Latest sample first."""
-    first, last = read_span(start, to, parts.service.plant.plant)
-    wanted = [spectra_table.c.sample_id == sample_id] if sample_id else []
-    wanted += [] if first is None else [spectra_table.c.sampled_at >= first]
-    wanted += [] if last is None else [spectra_table.c.sampled_at <= last]
-    scans, total = await parts.service.database.read(
+    first, last = read_span(start, to, plant.plant)
+    search = spectra.Search(found.name, sample_id, first, last)
+    scans, total = await database.read(
         lambda c: (
-            spectra.find(c, found.name, *wanted, limit=limit, offset=offset),
-            spectra.count(c, found.name, *wanted),
+            spectra.find(c, search, limit, offset),
+            spectra.count(c, search),
         )
     )
     following = next_offset(offset, limit, total)
@@ -354,8 +347,8 @@ async def list_spectra(
 
 
 @router.get("/{station}/samples/{spectrum:int}")
-async def read_spectrum(parts: Parts, found: Named, spectrum: RowId) -> ScanDetail:
-    scans, curves = await parts.service.database.read(
+async def read_spectrum(database: DatabaseDep, found: Named, spectrum: RowId) -> ScanDetail:
+    scans, curves = await database.read(
         lambda c: (spectra.matching(c, found.name, id=spectrum), spectra.curves(c, [spectrum]))
     )
     if not scans:
@@ -368,22 +361,22 @@ async def read_spectrum(parts: Parts, found: Named, spectrum: RowId) -> ScanDeta
 @router.get(
     "/{station}/export", response_class=Response, responses={200: {"content": {"text/csv": {}}}}
 )
-async def export_spectra(parts: Parts, found: Named) -> Response:
+async def export_spectra(database: DatabaseDep, found: Named) -> Response:
     """The spectra that have a lab result, as a table to train on."""
     model = found.learner.current.model
-    text = await parts.service.database.read(labelled_table, found.name, model)
+    text = await database.read(labelled_table, found.name, model)
     return csv_download(text, "spectra.csv")
 
 
 @router.post("/{station}/results", status_code=201, responses={200: {"model": Receipts}})
 async def add_result(
-    parts: Parts, caller: LabStaff, found: Named, body: NewResult, response: Response
+    plant: PlantDep, caller: LabStaff, found: Named, body: NewResult, response: Response
 ) -> Receipts:
     """The lab's class or assay. It is scored against the prediction, and trains the model."""
     assay = Result(body.value) if isinstance(body.value, float | int) else None
     if isinstance(body.value, str):
         try:
-            assay = parse_result(body.value, parts.service.plant.plant.decimal)
+            assay = parse_result(body.value, plant.plant.decimal)
         except InputError as error:
             raise InputError(f"value: {error}") from None
     result = LabResult(
@@ -403,13 +396,13 @@ async def add_result(
 async def import_results(
     caller: LabStaff,
     found: Named,
-    options: SheetOptions,
+    options: UploadOptions,
     file: UploadFile,
     column: Annotated[Text | None, Query(description="If not named class or assay")] = None,
 ) -> SheetReceipt:
     """A lab sheet of sample ids and results. Each row is stored or refused by itself."""
     sheet = await asyncio.to_thread(
-        read_results, await file.read(), _name_of(file), options, column, found.scale
+        read_results, await file.read(), name_of(file, "the file"), options, column, found.scale
     )
     outcomes = await found.record_each(list(sheet.values()), caller.name)
     rows = [
@@ -422,8 +415,7 @@ async def import_results(
         )
         for (row, result), outcome in zip(sheet.items(), outcomes, strict=True)
     ]
-    counts = dict.fromkeys(("stored", "duplicate", "conflict", "refused"), 0)
-    return SheetReceipt(counts=counts | Counter(str(row.status) for row in rows), rows=rows)
+    return SheetReceipt(counts=count_rows(row.status for row in rows), rows=rows)
 
 
 @router.delete("/{station}/samples/{spectrum:int}/result")

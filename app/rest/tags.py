@@ -9,11 +9,10 @@ import numpy as np
 from fastapi import APIRouter, Query, Response
 from fastapi import Body as FromBody
 from pydantic import BaseModel, FailFast, Field, StrictBool, field_validator
-from sqlalchemy import Connection
 
 from app.core.periods import Means
-from app.core.tags import Reading, Tag, TagKind
-from app.rest.context import Ingester, Parts
+from app.core.tags import Reading, Tag, TagKind, TagTable
+from app.rest.context import DatabaseDep, Ingester, PlantDep, TagsDep, TimelineDep, given
 from app.rest.fields import (
     Body,
     From,
@@ -23,13 +22,14 @@ from app.rest.fields import (
     Text,
     TimeText,
     To,
+    csv_download,
     read_span,
     read_times,
     require,
 )
-from app.runtime.posting import post_readings
-from app.runtime.service import Service
+from app.runtime.inputs import Inputs
 from app.storage import assays, trends
+from app.storage.database import Connection
 from app.tables.export import write_tag_list
 from common.quality import Quality
 
@@ -84,22 +84,28 @@ class ReadingsReceipt(BaseModel):
     bad: list[BadReading] = Field(description="Stored, but as bad")
 
 
-def tag_reading(service: Service, name: str) -> dict[str, Any]:
-    tag, reading = service.tags[name], service.tags.read(name)
+def _reading(tags: TagTable, name: str, now: float) -> dict[str, Any]:
+    tag, reading = tags[name], tags.read(name)
     value = reading.value
     return {
         "tag": name,
         "value": value if value is None or tag.data_type == "float" else int(value),
         "unit": tag.unit,
-        "time": reading.time or service.clock(),
+        "time": reading.time or now,
         "quality": reading.quality.word,
         "reason": reading.reason,
     }
 
 
+def published(tags: TagTable, name: str, now: float) -> dict[str, Any]:
+    """A tag's reading as JSON, to stand among other fields."""
+    return TagReading(**_reading(tags, name, now)).model_dump(mode="json")
+
+
 @router.get("/tags", response_model=list[TagReading])
 async def read_tags(
-    parts: Parts,
+    tags: TagsDep,
+    timeline: TimelineDep,
     kind: Annotated[list[TagKind], Query(default_factory=list)],
     group: Annotated[list[str], Query(default_factory=list, description="A camera's or other id")],
     tag: Annotated[list[str], Query(default_factory=list)],
@@ -107,21 +113,24 @@ async def read_tags(
     """Every tag, or those that match any of the filters. Each filter may be repeated."""
     everything, kinds, groups, names = not (kind or group or tag), set(kind), set(group), set(tag)
     return [
-        tag_reading(parts.service, each.name)
-        for each in parts.service.tags
+        _reading(tags, each.name, timeline.clock())
+        for each in tags
         if everything or each.kind in kinds or each.name in names or each.group in groups
     ]
 
 
 @router.get("/tags/{tag}", response_model=TagReading)
-async def read_tag(parts: Parts, tag: str) -> Any:
-    require("tag", tag, parts.service.catalogue.tags)
-    return tag_reading(parts.service, tag)
+async def read_tag(tags: TagsDep, timeline: TimelineDep, tag: str) -> Any:
+    require("tag", tag, tags.names)
+    return _reading(tags, tag, timeline.clock())
 
 
 @router.get("/tags/{tag}/history", response_model=Trend)
 async def read_history(
-    parts: Parts,
+    plant: PlantDep,
+    tags: TagsDep,
+    timeline: TimelineDep,
+    database: DatabaseDep,
     tag: str,
     start: From = None,
     to: To = None,
@@ -131,23 +140,22 @@ async def read_history(
 
     More than `points` are thinned to each stretch's lowest and highest. A null is a gap.
     """
-    service = parts.service
-    require("tag", tag, service.catalogue.tags)
-    first, last = read_span(start, to, service.plant.plant)
-    now, found = service.clock(), service.tags[tag]
+    require("tag", tag, tags.names)
+    first, last = read_span(start, to, plant.plant)
+    now, found = timeline.clock(), tags[tag]
     end = now if last is None else last
     span = (end - 86400 if first is None else first, end)
-    has_present = found.kind != "lab" and span[0] <= now <= end + service.period
-    due = min(now, end) - service.period - _STORED_WITHIN_S if has_present else -math.inf
+    has_present = found.kind != "lab" and span[0] <= now <= end + plant.plant.period
+    due = min(now, end) - plant.plant.period - _STORED_WITHIN_S if has_present else -math.inf
     if found.kind == "lab":
-        means = await service.database.read(_assay_trend, found, *span, points - 1)
+        means = await database.read(_assay_trend, found, *span, points - 1)
     else:
-        means = await service.database.read(trends.trend, found, *span, points - 1, due)
+        means = await database.read(trends.trend, found, *span, points - 1, due)
     rows = list(
         zip(means.ends.tolist(), means.numbers[:, 0].tolist(), means.qualities[:, 0], strict=True)
     )
     if has_present:
-        present = service.tags.read(tag)
+        present = tags.read(tag)
         value = math.nan if present.value is None else present.value
         rows.append((min(now, end), value, np.uint8(present.quality)))
     items = [
@@ -162,37 +170,34 @@ async def read_history(
 
 
 def _assay_trend(connection: Connection, tag: Tag, start: float, end: float, points: int) -> Means:
-    search = assays.Search(tags=[tag.name], start=start, end=end, standing_only=True)
+    search = assays.Search(tags=[tag.name], start=start, end=end, without_voided=True)
     found = assays.find(connection, search)[::-1]
     values = np.array([assay.value for assay in found]).reshape(-1, 1)
     return trends.thin(Means.good(np.array([assay.sampled_at for assay in found]), values), points)
 
 
 @router.get("/tag-list", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
-async def download_tag_list(parts: Parts) -> Response:
+async def download_tag_list(tags: TagsDep) -> Response:
     """Every tag with its OPC UA node, for the DCS engineer."""
     text = io.StringIO()
-    await asyncio.to_thread(write_tag_list, text, parts.service.tags)
+    await asyncio.to_thread(write_tag_list, text, tags)
     return csv_download(text.getvalue(), "tags.csv")
-
-
-def csv_download(text: str, name: str) -> Response:
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(text.encode("utf-8-sig"), headers=headers, media_type="text/csv")
 
 
 @router.post("/readings")
 async def add_readings(
-    parts: Parts,
+    plant: PlantDep,
+    timeline: TimelineDep,
+    inputs: Annotated[Inputs, given(Inputs)],
     _: Ingester,
     readings: Annotated[list[PostedReading], FailFast(), FromBody(max_length=MOST_READINGS)],
 ) -> ReadingsReceipt:
     """Process values, all stored or none. One outside its input's range is stored as bad."""
-    service, now = parts.service, parts.service.clock()
+    now = timeline.clock()
     texts = {
         f"{index}.time": each.time for index, each in enumerate(readings) if each.time is not None
     }
-    times = read_times(texts, service.plant.plant)
+    times = read_times(texts, plant.plant)
     posted = [
         (
             each.tag,
@@ -204,7 +209,7 @@ async def add_readings(
         )
         for index, each in enumerate(readings)
     ]
-    judged = await post_readings(service, posted)
+    judged = await inputs.post(posted)
     bad = [
         BadReading(index=index, tag=name, reason=reading.reason)
         for index, (name, reading) in enumerate(judged)

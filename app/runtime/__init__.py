@@ -1,1 +1,1 @@
-"""The running service: inputs to the grid, the grid to sensors, sensors to tags."""
+"""The service itself: tags, the period grid, the live sensors, and what they store."""

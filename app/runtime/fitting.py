@@ -1,11 +1,14 @@
-"""Fits run in processes of their own, so that one can neither slow the service nor hang it."""
+"""Where models compute. Fits run in processes of their own, so that one can neither slow the
+service nor hang it."""
 
+import asyncio
 import multiprocessing
 import os
 import queue
 import signal
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection, wait
 from typing import TypeVar
 
@@ -13,7 +16,7 @@ from common.priority import Priority, give_way
 
 T = TypeVar("T")
 
-TIME_LIMIT_S = 120.0
+TIME_LIMIT_S = 120.0  # a sound fit takes seconds, even on a busy machine
 # The second starts only while the first is busy, so that a hung fit holds up no other sensor.
 _PROCESSES = 2
 
@@ -28,7 +31,7 @@ def _die_with_parent() -> None:
         os._exit(0)
 
 
-def _serve(pipe: Connection) -> None:
+def _run_jobs(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     from threadpoolctl import threadpool_limits
@@ -48,11 +51,11 @@ def _serve(pipe: Connection) -> None:
             pipe.send((None, f"{type(error).__name__}: {error}"))
 
 
-class _Fitter:
+class _FitProcess:
     def __init__(self) -> None:
         context = multiprocessing.get_context("spawn")
         self.pipe, far_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=(far_end,), name="fit", daemon=True)
+        self.process = context.Process(target=_run_jobs, args=(far_end,), name="fit", daemon=True)
         self.process.start()
         far_end.close()
 
@@ -62,11 +65,15 @@ class _Fitter:
 
 
 class FitPool:
-    """Called from threads."""
+    """Called from threads.
+
+    Pebble's pool would start both processes at once, and stops for good if an idle one is killed,
+    as happens when memory runs out.
+    """
 
     def __init__(self) -> None:
-        self._idle: queue.LifoQueue[_Fitter | None] = queue.LifoQueue()
-        self._running: set[_Fitter] = set()
+        self._idle: queue.LifoQueue[_FitProcess | None] = queue.LifoQueue()
+        self._running: set[_FitProcess] = set()
         self._starting = threading.Lock()
         self._closed = False
         for _ in range(_PROCESSES):
@@ -76,6 +83,7 @@ class FitPool:
         self._idle.put(self._living(self._idle.get()))
 
     def run(self, job: Callable[[], T], limit_s: float | None = None) -> T:
+        """Raises FitFailedError if the job fails or overruns, and InterruptedError once closed."""
         limit_s = limit_s or TIME_LIMIT_S
         fitter = self._idle.get()
         try:
@@ -104,12 +112,36 @@ class FitPool:
             for fitter in self._running:
                 fitter.kill()
 
-    def _living(self, fitter: _Fitter | None) -> _Fitter:
+    def _living(self, fitter: _FitProcess | None) -> _FitProcess:
         with self._starting:
             if self._closed:
                 raise InterruptedError
             if fitter is None or not fitter.process.is_alive():
                 self._running.discard(fitter)
-                fitter = _Fitter()
+                fitter = _FitProcess()
                 self._running.add(fitter)
             return fitter
+
+
+class Executors:
+    """The threads and processes that all live sensors share.
+
+    `paces_replays` slows a long replay, on a machine whose cameras need the cores more.
+    """
+
+    def __init__(self, fits: FitPool, *, paces_replays: bool) -> None:
+        self.fits, self.paces_replays = fits, paces_replays
+        self.is_closed = False
+        self.fit_threads = ThreadPoolExecutor(8, "fit")  # they only wait for `fits`
+        self.replay_threads = ThreadPoolExecutor(2, "replay")
+        self._engine_thread = ThreadPoolExecutor(1, "engine")
+
+    async def on_engine(self, call: Callable[[], T]) -> T:
+        """Live engines are touched only on this one thread, so they need no locks."""
+        return await asyncio.get_running_loop().run_in_executor(self._engine_thread, call)
+
+    def close(self) -> None:
+        self.is_closed = True
+        self.fits.close()
+        for threads in (self._engine_thread, self.fit_threads, self.replay_threads):
+            threads.shutdown(cancel_futures=True)

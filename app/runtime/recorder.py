@@ -17,7 +17,9 @@ def number_of(reading: Reading) -> float:
     return math.nan if reading.value is None else reading.value
 
 
-class _Sample(NamedTuple):
+class _Snapshot(NamedTuple):
+    """A group's values, which hold from `time` until `limit` or the next snapshot."""
+
     time: float
     limit: float
     numbers: bytes
@@ -25,30 +27,32 @@ class _Sample(NamedTuple):
 
 
 class _Group:
+    """The tags of one camera, sensor or input, which are written together."""
+
     def __init__(self, tags: Sequence[Tag]) -> None:
         self.names = [tag.name for tag in tags]
         self.angles = [tag.is_angle for tag in tags]
         self.numbers = array("d", [math.nan] * len(tags))
         self.qualities = bytearray(len(tags))
-        self.samples: list[_Sample] = []
+        self.snapshots: list[_Snapshot] = []
 
-    def sample(self, now: float, time: float, limit: float = math.inf) -> None:
-        if self.samples and self.samples[-1].time > now:  # the clock has gone back
-            self.samples = [each for each in self.samples if each.time <= time]
-        self.samples.append(_Sample(time, limit, self.numbers.tobytes(), bytes(self.qualities)))
+    def note(self, now: float, time: float, limit: float = math.inf) -> None:
+        if self.snapshots and self.snapshots[-1].time > now:  # the clock has gone back
+            self.snapshots = [each for each in self.snapshots if each.time <= time]
+        self.snapshots.append(_Snapshot(time, limit, self.numbers.tobytes(), bytes(self.qualities)))
 
     def close(self, ends: Floats, period: float, seen_until: float) -> Means:
-        if not self.samples:
+        if not self.snapshots:
             return Means.missing(ends, len(self.angles))
-        self.samples.sort(key=lambda sample: sample.time)
-        times, limits, numbers, qualities = zip(*self.samples, strict=True)
+        self.snapshots.sort(key=lambda each: each.time)
+        times, limits, numbers, qualities = zip(*self.snapshots, strict=True)
         held = Held(
             np.array(times),
             np.minimum(limits, seen_until),
             np.frombuffer(b"".join(numbers)).reshape(len(times), -1),
             np.frombuffer(b"".join(qualities), np.uint8).reshape(len(times), -1),
         )
-        del self.samples[: max(np.searchsorted(held.times, ends[-1], side="right") - 1, 0)]
+        del self.snapshots[: max(np.searchsorted(held.times, ends[-1], side="right") - 1, 0)]
         return period_means(held, ends, period, self.angles)
 
 
@@ -77,14 +81,16 @@ class Recorder:
                 changed.add(group)
         now = self._clock()
         for group in changed:
-            group.sample(now, now)
+            group.note(now, now)
 
     def hold(self, name: str, reading: Reading, seconds: float) -> None:
+        """A process value, which holds for so long unless another follows."""
         group = self._groups[name]
         group.numbers[0], group.qualities[0] = number_of(reading), reading.quality
-        group.sample(self._clock(), reading.time, reading.time + seconds)
+        group.note(self._clock(), reading.time, reading.time + seconds)
 
     def close(self, ends: Floats, seen_until: float) -> list[tuple[list[str], Means]]:
+        """Each group's tags and their means. No value holds beyond `seen_until`."""
         groups = self._groups.values()
         return [(group.names, group.close(ends, self.period, seen_until)) for group in groups]
 
@@ -92,6 +98,6 @@ class Recorder:
         """The clock went back from `latest`: carry each group's values over, with the life that
         they had left."""
         for group in self._groups.values():
-            if group.samples:
-                last = group.samples[-1]
-                group.samples = [last._replace(time=now, limit=now + max(last.limit - latest, 0))]
+            if group.snapshots:
+                last = group.snapshots[-1]
+                group.snapshots = [last._replace(time=now, limit=now + max(last.limit - latest, 0))]

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 import numpy as np
@@ -14,14 +14,18 @@ from common.arrays import Floats
 STEP_S = 1e-6
 # With the time to notice it, a stall shows in the quality within 10 s.
 STALLED_AFTER_S = 8.0
+# Longer than any stall that leaves the tags true: the machine slept, or the clock jumped.
 _SUSPENDED_AFTER_S = 15.0
+_TICK_S = 0.25
 
 
 class Timeline:
-    """Hands out ever later moments, and closes each period before any moment that follows it.
+    """Gives each event a later time than the one before, and closes each period before any event
+    that follows it.
 
-    `close` gets the ends of the finished periods, and the last time that the service was seen
-    to run. `rewind` is called when the clock has been set back.
+    `on_close` gets the ends of the finished periods, and the last time that the service was seen
+    to run. `on_rewind` gets the new time and the latest one, when the clock has been set back.
+    `rewinds` counts how often that has happened.
     """
 
     def __init__(
@@ -29,11 +33,12 @@ class Timeline:
         clock: Callable[[], float],
         period: float,
         last_seen: float,
-        close: Callable[[Floats, float], None],
-        rewind: Callable[[float, float], Awaitable[None]],
+        rewinds: int,
+        on_close: Callable[[Floats, float], None],
+        on_rewind: Callable[[float, float], None],
     ) -> None:
-        self.clock = clock
-        self._period, self._close, self._rewind = period, close, rewind
+        self.clock, self.rewinds = clock, rewinds
+        self._period, self._on_close, self._on_rewind = period, on_close, on_rewind
         self._latest = max(clock(), last_seen)
         self._lock = asyncio.Lock()
         self._advanced = time.monotonic()
@@ -43,8 +48,15 @@ class Timeline:
     def is_moving(self) -> bool:
         return time.monotonic() - self._advanced < STALLED_AFTER_S
 
+    async def run(self) -> None:
+        """Closes periods on time while no event does."""
+        while True:
+            async with self.event() as now:
+                pass
+            await asyncio.sleep(min(_TICK_S, max(self.closed_to + self._period - now, 0.0)))
+
     @asynccontextmanager
-    async def moment(self, events: int = 1) -> AsyncIterator[float]:
+    async def event(self, count: int = 1) -> AsyncIterator[float]:
         """The time of an event, or the first of several that lie STEP_S apart.
 
         The event must be stored and told to the sensors inside the block.
@@ -52,11 +64,12 @@ class Timeline:
         async with self._lock:
             now = self.clock()
             if now < self._latest - max(self._period, 2.0):
-                await self._rewind(now, self._latest)
+                self.rewinds += 1
+                self._on_rewind(now, self._latest)
                 self._latest, self.closed_to = now, last_end(now, self._period)
             now = max(now, self._latest) + STEP_S
             self._close_up_to(now)
-            self._latest = now + (events - 1) * STEP_S
+            self._latest = now + (count - 1) * STEP_S
             self._advanced = time.monotonic()
             yield now
 
@@ -69,4 +82,4 @@ class Timeline:
         count = 1 if skipped else round((newest - self.closed_to) / self._period)
         ends = self.closed_to + self._period * np.arange(1.0, count + 1)
         self.closed_to = newest
-        self._close(ends, self._latest if skipped else now)
+        self._on_close(ends, self._latest if skipped else now)

@@ -4,12 +4,12 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import Connection
-
-from app.storage.database import LOCK_WAIT_S, Database, StorageError
+from app.storage import notes
+from app.storage.database import LOCK_WAIT_S, Connection, Database, StorageError
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +17,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Change = Callable[[Connection], object]
 
+# Over five hours of one-second periods, in bounded memory.
 _MOST_WAITING = 20_000
 _MOST_AT_ONCE = 200
 _RETRY_S = 0.5
@@ -24,10 +25,14 @@ _RETRY_S = 0.5
 _SILENCE_S = 6.0
 
 
-class Archive:
+class Writer:
+    """`problem` says why the database takes no writes, and is empty while it does."""
+
     def __init__(self, database: Database) -> None:
         self.database = database
         self.problem = ""
+        with database.reading() as connection:
+            self.notes = notes.read_all(connection)
         self._waiting: deque[Change] = deque()
         self._work = asyncio.Event()
         self._progress = asyncio.Condition()
@@ -51,6 +56,11 @@ class Archive:
             if len(self._waiting) == _MOST_WAITING:
                 log.error("Too many writes are waiting: history has a gap until the database works")
 
+    def remember(self, key: str, value: Any) -> None:
+        """Keep JSON data across restarts; it comes back in `notes`."""
+        self.notes[key] = value
+        self.later(notes.keep, key, value)
+
     async def now(
         self, change: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
@@ -60,20 +70,15 @@ class Archive:
         """
         if self.problem:
             raise StorageError(self.problem)
-        writing = asyncio.ensure_future(self.database.write(change, *args, **kwargs))
         try:
-            if not await self.database.answers(writing, _SILENCE_S):
-                raise self.database.silence()
-            return writing.result()
+            return await self._write(lambda c: change(c, *args, **kwargs), gives_up=True)
         except StorageError as error:
             self._fail(error)
             self.later(lambda _: None)  # so that `flush` waits until its fate is settled
             raise
-        finally:
-            writing.cancel()
 
     async def ready(self) -> None:
-        """Give a database that has failed a moment to come back."""
+        """Give a database that has failed a few seconds to come back."""
         await self._wait_until(lambda: not self.problem, LOCK_WAIT_S)
 
     async def flush(self, timeout: float = 30.0) -> None:
@@ -84,36 +89,38 @@ class Archive:
             raise StorageError(self.problem)
 
     async def run(self) -> None:
-        suspects = 0
+        one_by_one = 0
         while True:
             await self._work.wait()
-            changes = list(islice(self._waiting, 1 if suspects else _MOST_AT_ONCE))
+            changes = list(islice(self._waiting, 1 if one_by_one else _MOST_AT_ONCE))
             try:
-                await self._write_patiently(changes)
+                # Giving up on a silent database could store these twice.
+                await self._write(partial(_apply, changes), gives_up=False)
             except StorageError as error:
                 self._fail(error)
             except Exception:
                 # One write that can never succeed must not take the others with it.
-                suspects = len(changes)
-                if suspects == 1:
+                one_by_one = len(changes)
+                if one_by_one == 1:
                     log.exception("A write was dropped")
                     self._succeed(1)
-                    suspects = 0
+                    one_by_one = 0
             else:
                 self._succeed(len(changes))
-                suspects = max(suspects - 1, 0)
+                one_by_one = max(one_by_one - 1, 0)
             async with self._progress:
                 self._progress.notify_all()
             if self.problem:
                 await asyncio.sleep(_RETRY_S)
 
-    async def _write_patiently(self, changes: Sequence[Change]) -> None:
-        """Reports a silence, but waits it out: giving up could store the changes twice."""
-        writing = asyncio.ensure_future(self.database.write(_apply, changes))
+    async def _write(self, change: Callable[[Connection], T], *, gives_up: bool) -> T:
+        writing = asyncio.ensure_future(self.database.write(change))
         try:
             if not await self.database.answers(writing, _SILENCE_S):
+                if gives_up:
+                    raise self.database.silence()
                 self._fail(self.database.silence())
-            await writing
+            return await writing
         finally:
             writing.cancel()
 
@@ -141,6 +148,6 @@ class Archive:
             raise StorageError(self.problem or self.database.silence()) from None
 
 
-def _apply(connection: Connection, changes: Sequence[Change]) -> None:
+def _apply(changes: Sequence[Change], connection: Connection) -> None:
     for change in changes:
         change(connection)

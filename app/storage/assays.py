@@ -10,7 +10,7 @@ from app.storage import events
 from app.storage.schema import assays
 from models.results import AssayOutcome
 
-_standing = assays.c.voided.is_(False)
+_not_voided = assays.c.voided.is_(False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +43,7 @@ class StoredAssay:
 class Filing:
     """What became of an offered assay, with the stored assay that stands for it."""
 
-    verdict: Literal["stored", "duplicate", "conflict"]
+    status: Literal["stored", "duplicate", "conflict"]
     assay: StoredAssay
 
 
@@ -57,22 +57,22 @@ def _row(assay: StoredAssay) -> dict[str, Any]:
 
 def _former_versions(connection: Connection, tags: Collection[str]) -> dict[object, StoredAssay]:
     """Assays whose time or sample id was amended, by the identity and result that they had."""
-    amendments = [record for record in events.revisions(connection, tags) if record.kind == "amend"]
+    amendments = [event for event in events.revisions(connection, tags) if event.kind == "amend"]
     renamed = {
-        record.detail["assay"]
-        for record in amendments
-        if record.detail["was"].keys() & {"sampled_at", "sample_id"}
+        event.detail["assay"]
+        for event in amendments
+        if event.detail["was"].keys() & {"sampled_at", "sample_id"}
     }
     current = {a.id: a for a in _fetch(connection, select(assays).where(assays.c.id.in_(renamed)))}
     versions, former = dict(current), dict[object, StoredAssay]()
-    for record in reversed(amendments):
-        if (assay_id := record.detail["assay"]) in versions:
-            old = versions[assay_id] = replace(versions[assay_id], **record.detail["was"])
+    for event in reversed(amendments):
+        if (assay_id := event.detail["assay"]) in versions:
+            old = versions[assay_id] = replace(versions[assay_id], **event.detail["was"])
             former[old.identity, old.result] = current[assay_id]
     return former
 
 
-def sort_out(connection: Connection, offered: Sequence[StoredAssay]) -> list[Filing]:
+def compare(connection: Connection, offered: Sequence[StoredAssay]) -> list[Filing]:
     """Tell new assays from repeats and conflicts, with stored ones and with each other."""
     if not offered:
         return []
@@ -82,17 +82,17 @@ def sort_out(connection: Connection, offered: Sequence[StoredAssay]) -> list[Fil
         assays.c.sampled_at.between(min(times), max(times)),
     )
     stored = _fetch(connection, near)
-    standing = {assay.identity: assay for assay in stored if not assay.voided}
+    current = {assay.identity: assay for assay in stored if not assay.voided}
     # A sheet uploaded again must not bring back what the lab has voided or corrected.
     voided = {(assay.identity, assay.result): assay for assay in stored if assay.voided}
     corrected = _former_versions(connection, {assay.tag for assay in offered})
     filings = []
     for assay in offered:
-        known = voided.get((assay.identity, assay.result)) or standing.get(assay.identity)
+        known = voided.get((assay.identity, assay.result)) or current.get(assay.identity)
         if known is None and (former := corrected.get((assay.identity, assay.result))):
             filings.append(Filing("duplicate", former))
         elif known is None:
-            standing[assay.identity] = assay
+            current[assay.identity] = assay
             filings.append(Filing("stored", assay))
         else:
             filings.append(
@@ -103,8 +103,8 @@ def sort_out(connection: Connection, offered: Sequence[StoredAssay]) -> list[Fil
 
 def file(connection: Connection, offered: Sequence[StoredAssay]) -> list[Filing]:
     """Store those of the assays that are new."""
-    filings = sort_out(connection, offered)
-    new = [filing.assay for filing in filings if filing.verdict == "stored"]
+    filings = compare(connection, offered)
+    new = [filing.assay for filing in filings if filing.status == "stored"]
     if not new:
         return filings
     insert = assays.insert().returning(assays.c.id, sort_by_parameter_order=True)
@@ -117,15 +117,15 @@ def get(connection: Connection, assay_id: int) -> StoredAssay | None:
     return next(iter(_fetch(connection, select(assays).where(assays.c.id == assay_id))), None)
 
 
-def rival(connection: Connection, assay: StoredAssay) -> int | None:
-    """The id of another standing assay with the same identity."""
+def other_with_identity(connection: Connection, assay: StoredAssay) -> int | None:
+    """The id of another assay with the same identity that is not voided."""
     found: int | None = connection.scalar(
         select(assays.c.id).where(
             assays.c.tag == assay.tag,
             assays.c.sampled_at == assay.sampled_at,
             assays.c.sample_id == assay.sample_id,
             assays.c.id != assay.id,
-            _standing,
+            _not_voided,
         )
     )
     return found
@@ -146,11 +146,11 @@ def note_outcomes(
     if rows and tags:
         ours = or_(*(assays.c.tag == tag for tag in tags))
         connection.execute(
-            assays.update().where(assays.c.id == bindparam("key"), _standing, ours), rows
+            assays.update().where(assays.c.id == bindparam("key"), _not_voided, ours), rows
         )
 
 
-def pass_over(connection: Connection, tags: Collection[str], until: float) -> None:
+def settle_unreached(connection: Connection, tags: Collection[str], until: float) -> None:
     """Settle the assays that no replay will reach."""
     connection.execute(
         assays.update()
@@ -164,12 +164,12 @@ def pass_over(connection: Connection, tags: Collection[str], until: float) -> No
 def received(
     connection: Connection, tags: Collection[str], after: float, until: float
 ) -> list[StoredAssay]:
-    """Standing assays in the order that they took effect."""
+    """The assays that are not voided, in the order that they took effect."""
     query = select(assays).where(
         assays.c.tag.in_(tags), assays.c.received_at > after, assays.c.received_at <= until
     )
     order = assays.c.received_at, assays.c.sampled_at, assays.c.id
-    return _fetch(connection, query.where(_standing).order_by(*order))
+    return _fetch(connection, query.where(_not_voided).order_by(*order))
 
 
 def first_received_after(
@@ -177,7 +177,7 @@ def first_received_after(
 ) -> float | None:
     later = assays.c.received_at > after
     earliest = select(func.min(assays.c.received_at)).where(
-        later, assays.c.tag.in_(tags), _standing
+        later, assays.c.tag.in_(tags), _not_voided
     )
     found: float | None = connection.scalar(earliest)
     return found
@@ -196,7 +196,7 @@ def start_of_latest(connection: Connection, tags: Collection[str], count: int) -
     """The earliest sampling time among the `count` latest assays of the tags."""
     latest = (
         select(assays.c.sampled_at)
-        .where(assays.c.tag.in_(tags), _standing)
+        .where(assays.c.tag.in_(tags), _not_voided)
         .order_by(assays.c.sampled_at.desc())
         .limit(count)
         .subquery()
@@ -211,10 +211,10 @@ class Search:
     status: str | None = None
     start: float | None = None
     end: float | None = None
-    standing_only: bool = False
+    without_voided: bool = False
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        wanted: list[ColumnElement[bool]] = [_standing] if self.standing_only else []
+        wanted: list[ColumnElement[bool]] = [_not_voided] if self.without_voided else []
         if self.tags:
             wanted.append(assays.c.tag.in_(self.tags))
         if self.status is not None:
@@ -235,6 +235,16 @@ def find(
     return _fetch(connection, query.order_by(*order).limit(limit).offset(offset))
 
 
+def latest(connection: Connection, tag: str, limit: int) -> list[StoredAssay]:
+    """Of those that are not voided, the latest sample first."""
+    return find(connection, Search(tags=[tag], without_voided=True), limit)
+
+
 def count(connection: Connection, search: Search) -> int:
     query = select(func.count()).select_from(assays).where(*search.conditions())
     return connection.execute(query).scalar_one()
+
+
+def sampling_times(connection: Connection, tags: Collection[str]) -> Sequence[float]:
+    query = select(assays.c.sampled_at).where(assays.c.tag.in_(tags), _not_voided)
+    return connection.scalars(query).all()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
 from app.storage.database import upsert
-from app.storage.events import Record
+from app.storage.events import StoredEvent
 from app.storage.schema import checkpoints
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -54,7 +54,11 @@ def save(connection: Connection, checkpoint: Checkpoint) -> None:
 
 
 def newest_valid(
-    connection: Connection, sensor: str, fingerprint: str, revisions: Sequence[Record], until: float
+    connection: Connection,
+    sensor: str,
+    fingerprint: str,
+    revisions: Sequence[StoredEvent],
+    until: float,
 ) -> Checkpoint | None:
     """The latest checkpoint that no amendment, import or the like has since made untrue."""
     ours = (checkpoints.c.sensor == sensor) & (checkpoints.c.fingerprint == fingerprint)
@@ -62,7 +66,7 @@ def newest_valid(
         ours, checkpoints.c.at <= until
     )
     for at, revision in connection.execute(listing.order_by(checkpoints.c.at.desc())).all():
-        unknown = (record.revises_from or 0.0 for record in revisions if record.id > revision)
+        unknown = (event.revises_from or 0.0 for event in revisions if event.id > revision)
         if min(unknown, default=math.inf) > at:
             row = connection.execute(select(checkpoints).where(ours, checkpoints.c.at == at)).one()
             return Checkpoint(**row._asdict())

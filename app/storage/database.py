@@ -10,15 +10,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, inspect, text
+from sqlalchemy import URL, Engine, Table, create_engine, event, exc, inspect, make_url, text
+from sqlalchemy import Connection as Connection  # the one name of it that other layers use
 from sqlalchemy.dialects import postgresql, sqlite
 
 import migrations
+from app.config.fields import secret_from
+from app.config.plant import Plant
 from app.core.errors import InputError
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+DATABASE_FILE = "gradecast.db"
 LOCK_WAIT_S = 3
 # Otherwise requests would pile up behind a database that hangs, and crowd out those for tags.
 _READ_WITHIN_S = 60
@@ -153,9 +157,25 @@ class Database:
             raise StorageError(f"{self} cannot be used: {cause}") from error
 
 
-def open_database(url: URL) -> Database:
+def database_url(plant: Plant) -> URL:
+    """With its password, which `str` hides."""
+    config = plant.database
+    if config.url is None:
+        return URL.create("sqlite", database=str(plant.plant.data_dir / DATABASE_FILE))
+    try:
+        url = make_url(config.url).set(drivername="postgresql")
+    except (exc.ArgumentError, ValueError):
+        raise InputError("database.url is not of the form postgresql://USER@HOST/NAME") from None
+    if "@" in f"{url.host}{url.database}{url.query}":
+        raise InputError("database.url: give a password that holds '@' through password_env")
+    if config.password_env:
+        return url.set(password=secret_from(config.password_env, "database.password_env"))
+    return url
+
+
+def open_database(plant: Plant) -> Database:
     """The database, created or migrated as needed."""
-    database = Database(url)
+    database = Database(database_url(plant))
     if database.file:
         database.file.parent.mkdir(mode=0o750, parents=True, exist_ok=True)
     try:

@@ -10,7 +10,7 @@ from app.storage.schema import events
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record:
+class StoredEvent:
     at: float
     kind: str
     subject: str | None = None
@@ -20,29 +20,41 @@ class Record:
     id: int = 0
 
 
-def add(connection: Connection, record: Record) -> int:
-    values = asdict(record)
+# The entries of `detail` that hold a time, by the kind of event. An amendment's lie one level
+# down, under "was" and "now".
+TIMES_IN_DETAIL = {
+    "amend": ("sampled_at", "sampled_from"),
+    "void": ("sampled_at", "sampled_from"),
+    "clock": ("from",),
+    "exclude": ("start", "end"),
+    "refit": ("asked_at",),
+    "rollback": ("to",),
+}
+
+
+def add(connection: Connection, event: StoredEvent) -> int:
+    values = asdict(event)
     del values["id"]
     new_id: int = connection.execute(events.insert().returning(events.c.id), values).scalar_one()
     return new_id
 
 
-def _find(connection: Connection, *conditions: ColumnElement[bool]) -> list[Record]:
+def _find(connection: Connection, *conditions: ColumnElement[bool]) -> list[StoredEvent]:
     rows = connection.execute(select(events).where(*conditions))
-    return sorted((Record(**row._asdict()) for row in rows), key=lambda record: record.id)
+    return sorted((StoredEvent(**row._asdict()) for row in rows), key=lambda event: event.id)
 
 
 def revisions(
     connection: Connection, subjects: Collection[str] | None = None, after_id: int = 0
-) -> list[Record]:
+) -> list[StoredEvent]:
     """Events that change how the past is replayed, oldest first."""
     found = _find(connection, events.c.revises_from >= 0, events.c.id > after_id)
     if subjects is None:
         return found
-    return [record for record in found if record.subject is None or record.subject in subjects]
+    return [event for event in found if event.subject is None or event.subject in subjects]
 
 
-def refits(connection: Connection, sensor: str, after: float) -> list[Record]:
+def refits(connection: Connection, sensor: str, after: float) -> list[StoredEvent]:
     return _find(
         connection, events.c.subject == sensor, events.c.kind == "refit", events.c.at > after
     )
@@ -54,7 +66,7 @@ def page(
     kinds: Collection[str],
     before_id: int | None,
     limit: int,
-) -> list[Record]:
+) -> list[StoredEvent]:
     """Newest first. Refits, which come with every assay, are listed only when asked for."""
     query = select(events).order_by(events.c.id.desc()).limit(limit)
     query = query.where(events.c.kind.in_(kinds) if kinds else events.c.kind != "refit")
@@ -62,4 +74,4 @@ def page(
         query = query.where(or_(events.c.subject == subject, events.c.subject.is_(None)))
     if before_id is not None:
         query = query.where(events.c.id < before_id)
-    return [Record(**row._asdict()) for row in connection.execute(query)]
+    return [StoredEvent(**row._asdict()) for row in connection.execute(query)]

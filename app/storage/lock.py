@@ -1,5 +1,6 @@
 """Keeps a second service, or a restore, away from data that a service is using."""
 
+import asyncio
 import contextlib
 from pathlib import Path
 from typing import Self
@@ -11,6 +12,10 @@ from app.core.errors import InputError
 from app.storage.database import Database, StorageError
 
 LOCK_FILE = "service.lock"
+RENEW_EVERY_S = 2.0
+# After a network cut, our own lost session holds the lock for the 10 s that the server takes to
+# notice. This many refusals outlast that.
+MOST_REFUSALS = 10
 
 
 def is_in_use(data_dir: Path) -> bool:
@@ -47,6 +52,21 @@ class DataLock:
     def __exit__(self, *_: object) -> None:
         self._end_session()
         self._file.release()
+
+    async def keep(self) -> None:
+        """Until cancelled. Raises InputError if another service took the database meanwhile."""
+        refusals = 0
+        while True:
+            await asyncio.sleep(RENEW_EVERY_S)
+            try:
+                await asyncio.to_thread(self.renew)
+                refusals = 0
+            except StorageError:
+                continue
+            except InputError:
+                refusals += 1
+                if refusals > MOST_REFUSALS:
+                    raise
 
     def renew(self) -> None:
         """Take the database's lock again, since it is lost when the server restarts."""

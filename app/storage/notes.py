@@ -12,5 +12,5 @@ def keep(connection: Connection, key: str, value: Any) -> None:
     upsert(connection, notes, [{"key": key, "value": value}])
 
 
-def recall_all(connection: Connection) -> dict[str, Any]:
+def read_all(connection: Connection) -> dict[str, Any]:
     return {row.key: row.value for row in connection.execute(select(notes))}

@@ -20,6 +20,8 @@ INPUTS = ".inputs"  # the series of all process values; no id can hold a dot
 
 @dataclass(frozen=True)
 class Layout:
+    """Which tags are packed into a row of means, in which order."""
+
     id: int
     series: str
     period: float
@@ -158,18 +160,11 @@ def read_late(
         yield at, merge([part for _, part in group], len(tags))
 
 
-def first_end_after(
-    connection: Connection, table: Table, chosen: Sequence[Layout], after: float
-) -> float | None:
-    first = select(func.min(table.c.ends_at)).where(table.c.ends_at > after)
-    ends = (connection.scalar(first.where(table.c.layout_id == layout.id)) for layout in chosen)
+def first_end_after(connection: Connection, chosen: Sequence[Layout], after: float) -> float | None:
+    """The end of the first period after that time that any of the layouts has stored."""
+    first = select(func.min(periods.c.ends_at)).where(periods.c.ends_at > after)
+    ends = (connection.scalar(first.where(periods.c.layout_id == layout.id)) for layout in chosen)
     return min((end for end in ends if end is not None), default=None)
-
-
-def newest_end(connection: Connection, table: Table, chosen: Sequence[Layout]) -> float | None:
-    newest = select(func.max(table.c.ends_at))
-    ends = (connection.scalar(newest.where(table.c.layout_id == layout.id)) for layout in chosen)
-    return max((end for end in ends if end is not None), default=None)
 
 
 def prune(connection: Connection, layout: Layout, before: float) -> None:
@@ -181,7 +176,7 @@ def prune(connection: Connection, layout: Layout, before: float) -> None:
 _INPUTS_A_ROW = 24
 
 
-class Shelves:
+class Layouts:
     """The layouts in which the plant's recorded tags are stored now. Makes those that are new."""
 
     def __init__(self, database: Database, tags: Iterable[Tag], period: float) -> None:
@@ -194,11 +189,11 @@ class Shelves:
             (INPUTS, *inputs[start : start + _INPUTS_A_ROW])
             for start in range(0, len(inputs), _INPUTS_A_ROW)
         }
-        self.layouts = _ensure(database, wanted, period)
-        self._by_id = {layout.id: layout for layout in self.layouts}
+        self.all = _ensure(database, wanted, period)
+        self._by_id = {layout.id: layout for layout in self.all}
         self._places = {
             name: (layout.id, index)
-            for layout in self.layouts
+            for layout in self.all
             for index, name in enumerate(layout.tags)
         }
 

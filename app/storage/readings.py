@@ -9,6 +9,9 @@ from app.storage.database import upsert
 from app.storage.schema import readings
 from common.quality import Quality
 
+# Readings that came on time are kept this long, only so that a late one can be averaged with them.
+KEPT_S = 86400.0
+
 
 def add(
     connection: Connection, posted: Iterable[tuple[str, Reading]], now: float, closed_to: float

@@ -39,7 +39,7 @@ tokens = Table(
     Column("revoked_at", Double),
 )
 
-_standing = not_(column("voided", Boolean))
+_not_voided = not_(column("voided", Boolean))
 assays = Table(
     "assays",
     metadata,
@@ -65,8 +65,8 @@ assays = Table(
         "sampled_at",
         "sample_id",
         unique=True,
-        sqlite_where=_standing,
-        postgresql_where=_standing,
+        sqlite_where=_not_voided,
+        postgresql_where=_not_voided,
     ),
 )
 
@@ -78,7 +78,7 @@ events = Table(
     _required("kind", Text),
     Column("subject", Text),  # a sensor, tag or alarm; null for the whole plant
     _required("who", Text),
-    Column("revises_from", Double),  # the earliest moment that replay must treat differently
+    Column("revises_from", Double),  # the earliest time that replay must treat differently
     _required("detail", JSON),
     Index("events_by_subject", "subject", "kind", "at"),
     Index("events_that_revise", "revises_from"),

@@ -13,7 +13,7 @@ from models.spectra.spectrum import Spectrum
 
 _LISTED = [column for column in spectra.c if column.name not in ("curve", "quantity")]
 _NEWEST_FIRST = spectra.c.sampled_at.desc(), spectra.c.id.desc()
-HAS_RESULT = spectra.c.lab_at.is_not(None)
+_HAS_RESULT = spectra.c.lab_at.is_not(None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,15 +56,32 @@ def add(connection: Connection, scan: StoredScan, spectrum: Spectrum) -> StoredS
     return replace(scan, id=connection.scalar(spectra.insert().returning(spectra.c.id), row) or 0)
 
 
+@dataclass(frozen=True)
+class Search:
+    station: str
+    sample_id: str | None = None
+    start: float | None = None
+    end: float | None = None
+    ids: Collection[int] | None = None
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        wanted = [spectra.c.station == self.station]
+        if self.sample_id:
+            wanted.append(spectra.c.sample_id == self.sample_id)
+        if self.start is not None:
+            wanted.append(spectra.c.sampled_at >= self.start)
+        if self.end is not None:
+            wanted.append(spectra.c.sampled_at <= self.end)
+        if self.ids is not None:
+            wanted.append(_among(self.ids))
+        return wanted
+
+
 def find(
-    connection: Connection,
-    station: str,
-    *conditions: ColumnElement[bool],
-    limit: int | None = None,
-    offset: int = 0,
+    connection: Connection, search: Search, limit: int | None = None, offset: int = 0
 ) -> list[StoredScan]:
     """Latest sample first."""
-    query = select(*_LISTED).where(spectra.c.station == station, *conditions)
+    query = select(*_LISTED).where(*search.conditions())
     return _fetch(connection, query.order_by(*_NEWEST_FIRST).limit(limit).offset(offset))
 
 
@@ -74,33 +91,33 @@ def matching(connection: Connection, station: str, **wanted: object) -> list[Sto
     return sorted(found, key=lambda scan: (scan.sampled_at, scan.id), reverse=True)
 
 
-def count(connection: Connection, station: str, *conditions: ColumnElement[bool]) -> int:
-    query = select(func.count()).where(spectra.c.station == station, *conditions)
+def count(connection: Connection, search: Search) -> int:
+    query = select(func.count()).where(*search.conditions())
     return connection.execute(query).scalar_one()
 
 
 def latest(connection: Connection, station: str, until: float) -> StoredScan | None:
-    return next(iter(find(connection, station, spectra.c.sampled_at <= until, limit=1)), None)
+    return next(iter(find(connection, Search(station, end=until), limit=1)), None)
 
 
 def with_results(connection: Connection, station: str, limit: int) -> list[StoredScan]:
     """Of the latest results, the latest sample first."""
-    query = select(*_LISTED).where(spectra.c.station == station, HAS_RESULT)
+    query = select(*_LISTED).where(spectra.c.station == station, _HAS_RESULT)
     found = _fetch(connection, query.order_by(spectra.c.lab_at.desc()).limit(limit))
     return sorted(found, key=lambda scan: (scan.sampled_at, scan.id), reverse=True)
 
 
-def among(ids: Collection[int]) -> ColumnElement[bool]:
+def _among(ids: Collection[int]) -> ColumnElement[bool]:
     return spectra.c.id.in_(list(ids))
 
 
 def lab_classes(connection: Connection, ids: Collection[int]) -> dict[int, str | None]:
-    rows = connection.execute(select(spectra.c.id, spectra.c.lab_class).where(among(ids)))
+    rows = connection.execute(select(spectra.c.id, spectra.c.lab_class).where(_among(ids)))
     return {row.id: row.lab_class for row in rows}
 
 
 def curves(connection: Connection, ids: Collection[int]) -> dict[int, Spectrum]:
-    query = select(spectra.c.id, spectra.c.curve, spectra.c.quantity).where(among(ids))
+    query = select(spectra.c.id, spectra.c.curve, spectra.c.quantity).where(_among(ids))
     found = {}
     for number, curve, quantity in connection.execute(query):
         wavelengths, values = np.frombuffer(curve, "<f8").reshape(2, -1)
@@ -111,5 +128,5 @@ def curves(connection: Connection, ids: Collection[int]) -> dict[int, Spectrum]:
 def set_result(
     connection: Connection, scans: Sequence[StoredScan], **result: Any
 ) -> list[StoredScan]:
-    connection.execute(spectra.update().where(among([scan.id for scan in scans])), result)
+    connection.execute(spectra.update().where(_among([scan.id for scan in scans])), result)
     return [replace(scan, **result) for scan in scans]

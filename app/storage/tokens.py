@@ -11,7 +11,7 @@ from app.core.errors import InputError
 from app.core.roles import Role
 from app.storage.schema import tokens
 
-_standing = tokens.c.revoked_at.is_(None)
+_not_revoked = tokens.c.revoked_at.is_(None)
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def digest(token: str) -> str:
 def create(connection: Connection, name: str, role: Role, now: float) -> str:
     if not name.strip() or len(name) > 64 or not name.isprintable():
         raise InputError("a token's name is 1 to 64 printable characters")
-    if connection.scalar(select(tokens.c.id).where(tokens.c.name == name, _standing)):
+    if connection.scalar(select(tokens.c.id).where(tokens.c.name == name, _not_revoked)):
         raise InputError(f"a token named {name!r} exists: revoke it, or choose another name")
     token = "gc_" + secrets.token_urlsafe(32)
     connection.execute(
@@ -37,7 +37,7 @@ def create(connection: Connection, name: str, role: Role, now: float) -> str:
 
 
 def revoke(connection: Connection, name: str, now: float) -> None:
-    change = tokens.update().where(tokens.c.name == name, _standing).values(revoked_at=now)
+    change = tokens.update().where(tokens.c.name == name, _not_revoked).values(revoked_at=now)
     if not connection.execute(change).rowcount:
         raise InputError(f"there is no token named {name!r} to revoke")
 
@@ -46,7 +46,7 @@ def copy_revocations(connection: Connection, listed: list[Row[*tuple[Any, ...]]]
     """Revoke the tokens that are revoked in another database's listing."""
     for row in listed:
         if row.revoked_at is not None:
-            same = tokens.update().where(tokens.c.digest == row.digest, _standing)
+            same = tokens.update().where(tokens.c.digest == row.digest, _not_revoked)
             connection.execute(same.values(revoked_at=row.revoked_at))
 
 
@@ -56,5 +56,5 @@ def listing(connection: Connection) -> list[Row[*tuple[Any, ...]]]:
 
 def callers(connection: Connection) -> dict[str, Caller]:
     """Who may call, by the digest of their token."""
-    rows = connection.execute(select(tokens).where(_standing))
+    rows = connection.execute(select(tokens).where(_not_revoked))
     return {row.digest: Caller(row.name, Role(row.role)) for row in rows}

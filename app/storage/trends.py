@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from app.core.periods import Means
 from app.core.tags import Tag
@@ -56,14 +56,13 @@ def _summarise(connection: Connection, layout: Layout, first_end: float, last_en
 
 
 def _summarised_to(connection: Connection, layout: Layout) -> float:
-    return periods.newest_end(connection, extremes, [layout]) or 0.0
+    newest = select(func.max(extremes.c.ends_at)).where(extremes.c.layout_id == layout.id)
+    return connection.scalar(newest) or 0.0
 
 
 def summarise_next(connection: Connection, layout: Layout, now: float) -> bool:
     """Summarise some of the finished hours that still lack it. False if none was left."""
-    first = periods.first_end_after(
-        connection, periods_table, [layout], _summarised_to(connection, layout)
-    )
+    first = periods.first_end_after(connection, [layout], _summarised_to(connection, layout))
     finished = now // HOUR * HOUR
     if first is None or first > finished:
         return False
@@ -82,7 +81,7 @@ def summarise_again(connection: Connection, layout: Layout, ends: Floats) -> Non
 def reopen(connection: Connection, now: float) -> None:
     """After the clock went back, have the hours from now on summarised anew."""
     for layout in periods.layouts_of(connection):
-        if oldest := periods.first_end_after(connection, periods_table, [layout], 0.0):
+        if oldest := periods.first_end_after(connection, [layout], 0.0):
             later = extremes.c.ends_at > max(now, oldest) // HOUR * HOUR
             connection.execute(extremes.delete().where(extremes.c.layout_id == layout.id, later))
 
@@ -102,7 +101,7 @@ def _stored(connection: Connection, tag: Tag, start: float, end: float, points: 
     """Periods where they are few or needed, else hourly extremes, with a NaN after each gap."""
     parts = []
     for layout in periods.layouts_holding(connection, [tag]):
-        oldest = periods.first_end_after(connection, periods_table, [layout], 0.0) or math.inf
+        oldest = periods.first_end_after(connection, [layout], 0.0) or math.inf
         summarised = _summarised_to(connection, layout)
         wide = end - start > layout.period * _MOST_PERIODS_READ or end - start > points * HOUR
         # Retention keeps the extremes of the periods that it removes.

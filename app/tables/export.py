@@ -1,4 +1,4 @@
-"""CSV that opens safely in a spreadsheet."""
+"""CSV that opens safely in a spreadsheet, and the tag list that a DCS engineer works from."""
 
 import csv
 import math

@@ -1,10 +1,14 @@
 """What a file may leave open, and how large it may be."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
 
 from app.core.errors import InputError
 from app.core.files import MEGABYTE, DecimalMark
 from app.core.times import DateOrder
+
+if TYPE_CHECKING:
+    from app.config.service import PlantConfig
 
 DATE_ORDER_SETTING = "date_order (--date-order on the command line) to dmy or mdy"
 DECIMAL_SETTING = 'decimal (--decimal on the command line) to "." or ","'
@@ -31,6 +35,17 @@ class TableOptions:
     decimal: DecimalMark | None = None
     sheet: str | None = None
     limits: Limits = Limits()
+
+    @classmethod
+    def of(
+        cls,
+        plant: "PlantConfig",
+        date_order: DateOrder | None,
+        decimal: DecimalMark | None,
+        sheet: str | None,
+    ) -> Self:
+        """What was given with a file, and else what the plant file says."""
+        return cls(plant.timezone, date_order or plant.date_order, decimal or plant.decimal, sheet)
 
 
 def check_bytes(size: int, limit: int, what: str) -> None:

@@ -17,7 +17,7 @@ from app.core.files import replacing
 from app.core.times import iso
 from app.storage import tokens
 from app.storage.copying import replace_rows, snapshot
-from app.storage.database import Database, StorageError, sqlite_file
+from app.storage.database import Database, StorageError, database_url, sqlite_file
 from app.storage.lock import DataLock
 
 FORMAT = 1
@@ -34,7 +34,7 @@ def back_up(plant: Plant, plant_file: Path, out: Path) -> None:
     """Safe while the service runs."""
     if out.exists():
         raise InputError(f"{out} exists, and was left as it is: choose another name")
-    with closing(Database(plant.database_url())) as database:
+    with closing(Database(database_url(plant))) as database:
         revision = database.revision()
         if revision is None:
             raise InputError(f"{database} holds nothing yet, so there is nothing to back up")
@@ -67,7 +67,7 @@ def restore(plant: Plant, plant_file: Path, backup: Path, *, replace: bool) -> P
     if not backup.is_file():
         raise InputError(f"there is no backup at {backup}")
     with (
-        closing(Database(plant.database_url())) as database,
+        closing(Database(database_url(plant))) as database,
         DataLock(data_dir, database),
         tempfile.TemporaryDirectory(prefix=".restoring-", dir=data_dir) as folder,
     ):

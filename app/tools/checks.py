@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -12,45 +12,42 @@ import migrations
 from app.config.plant import Plant
 from app.core.errors import InputError
 from app.opcua.dcs import probe_input
-from app.parts.cameras.broker import probe_broker
-from app.parts.cameras.process import probe_camera
-from app.parts.spectra.stations import probe_station
+from app.parts import parts_of
 from app.rest.server import certificate_context, listen
 from app.runtime.catalogue import Catalogue
-from app.storage.database import Database
+from app.runtime.part import Check
+from app.storage.database import Database, database_url
 from app.storage.lock import is_in_use
 
-Verdict = Literal["ok", "note", "FAILED"]
+Result = Literal["ok", "note", "FAILED"]
 
 
-def run_checks(plant: Plant) -> Iterator[tuple[Verdict, str]]:
-    probes: dict[str, Callable[[], str]] = {
+def run_checks(catalogue: Catalogue) -> Iterator[tuple[Result, str]]:
+    """A line for each thing that is tried, and then notes on what looks unintended."""
+    plant = catalogue.plant
+    checks: dict[str, Check] = {
         "plant.data_dir": partial(_data_dir, plant),
         "database": partial(_database, plant),
         "http": partial(_http, plant),
         "opcua": partial(_port, plant, "opcua", plant.opcua.host, plant.opcua.port),
     }
-    if plant.mqtt:
-        probes["mqtt"] = partial(probe_broker, plant.mqtt)
-    for name, camera in plant.cameras.items():
-        probes[f"cameras.{name}"] = partial(probe_camera, name, camera)
+    for part in parts_of(plant):
+        checks |= part.checks()
     for name, value in plant.inputs.items():
         if value.server:
-            probes[f"inputs.{name}"] = partial(_input, plant, name)
-    for name, station in plant.spectra.items():
-        probes[f"spectra.{name}"] = partial(probe_station, name, station)
+            checks[f"inputs.{name}"] = partial(_input, plant, name)
     with ThreadPoolExecutor(4) as threads:
-        yield from threads.map(_attempt, probes, probes.values())
-    yield from (("note", line) for line in _loose_ends(plant))
+        yield from threads.map(_attempt, checks, checks.values())
+    yield from (("note", line) for line in _notes(catalogue))
 
 
-def _attempt(name: str, probe: Callable[[], str]) -> tuple[Verdict, str]:
-    verdict: Verdict = "ok"
+def _attempt(name: str, check: Check) -> tuple[Result, str]:
+    result: Result = "ok"
     try:
-        line = probe()
+        line = check()
     except (InputError, OSError) as error:
-        verdict, line = "FAILED", str(error)
-    return verdict, line if line.startswith(name) else f"{name}: {line}"
+        result, line = "FAILED", str(error)
+    return result, line if line.startswith(name) else f"{name}: {line}"
 
 
 def _data_dir(plant: Plant) -> str:
@@ -62,7 +59,7 @@ def _data_dir(plant: Plant) -> str:
 
 
 def _database(plant: Plant) -> str:
-    with closing(Database(plant.database_url())) as database:
+    with closing(Database(database_url(plant))) as database:
         states = {None: "will be set up", migrations.NEWEST: "is ready"}
         return f"{database} {states.get(database.revision(), 'will be migrated')}"
 
@@ -84,8 +81,8 @@ def _input(plant: Plant, name: str) -> str:
     return asyncio.run(probe_input(name, plant.inputs[name], plant.servers, plant.plant.data_dir))
 
 
-def _loose_ends(plant: Plant) -> Iterator[str]:
-    specs = Catalogue(plant).specs
+def _notes(catalogue: Catalogue) -> Iterator[str]:
+    plant, specs = catalogue.plant, catalogue.specs
     used = {column.partition(".")[0] for spec in specs.values() for column in spec.columns}
     for name, spec in specs.items():
         if not spec.columns:

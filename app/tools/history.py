@@ -7,17 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from app.config.plant import Plant
 from app.core.periods import Means, last_end
 from app.core.tags import LARGEST_VALUE, Tag
-from app.runtime import acceptance, revisions
-from app.runtime.acceptance import CellReport
-from app.runtime.catalogue import Catalogue
-from app.runtime.replay import Replay
+from app.runtime.assays import CellReport, Sheet
+from app.runtime.catalogue import Catalogue, SensorPlan
+from app.runtime.sensors import revisions
+from app.runtime.sensors.replay import Replay
 from app.storage import assays, periods, trends
 from app.storage.database import Database
-from app.storage.events import Record
-from app.storage.periods import Block, Layout, Shelves
+from app.storage.periods import Block, Layout, Layouts
 from models.sensor import SoftSensor
 
 if TYPE_CHECKING:
@@ -40,7 +38,7 @@ class ImportReport:
 
 def import_history(
     database: Database,
-    plant: Plant,
+    catalogue: Catalogue,
     tags: Sequence[str],
     means: Means,
     cells: Sequence["SheetCell"],
@@ -52,20 +50,19 @@ def import_history(
 ) -> ImportReport:
     """Add the means of `tags` and the assays that are not stored yet. Nothing is overwritten."""
     now = time.time() if now is None else now
-    catalogue, period, report = Catalogue(plant), plant.plant.period, ImportReport()
+    period, report = catalogue.plant.plant.period, ImportReport()
     columns = [catalogue.tags[tag] for tag in tags]
     new = _new_means(
         database, columns, _possible(means, columns, period, now, report), period, report
     )
-    accepted, refused = acceptance.screen(plant.assayed, cells, now)
-    offered = [assay for _, assay in accepted]
+    sheet = Sheet(catalogue, name, cells, now)
     if preview:
         with database.reading() as connection:
-            filings = assays.sort_out(connection, offered)
+            filings = assays.compare(connection, sheet.offered)
     else:
-        revisions.record_settings(database, catalogue.specs, now)
-        shelves = Shelves(database, catalogue.tags.values(), period)
-        blocks = _blocks(shelves, tags, new)
+        revisions.record_settings(database, catalogue.plans, now)
+        layouts = Layouts(database, catalogue.tags.values(), period)
+        blocks = _blocks(layouts, tags, new)
         batch = -time.time_ns()
         # Short transactions leave room for a running service. The last one holds the event, so
         # an import that is cut short is completed by running it again.
@@ -75,20 +72,15 @@ def import_history(
             periods.add(connection, blocks[-1:], batch)
             for layout, block_means in blocks[-1:]:
                 trends.summarise_again(connection, layout, block_means.ends)
-            record = Record(at=now, kind="import", who=who)
-            filings = acceptance.file_history(
-                connection, catalogue, offered, record, name, report.means_added
-            )
-        _summarise(database, shelves.layouts, now)
-    filed = (acceptance.report(cell, f) for (cell, _), f in zip(accepted, filings, strict=True))
-    report.assays = sorted([*refused, *filed], key=lambda each: each.cell.row)
+            filings = sheet.file_as_history(connection, now, who, report.means_added)
+        _summarise(database, layouts.all, now)
+    report.assays = sheet.receipt(filings)
     return report
 
 
 def train(
     database: Database,
-    plant: Plant,
-    sensor: str,
+    plan: SensorPlan,
     progress: Callable[[float], None] = lambda _: None,
     now: float | None = None,
 ) -> SoftSensor:
@@ -101,7 +93,7 @@ def train(
     def watch(replay: Replay) -> None:
         progress((replay.position - replay.started_at) / (until - replay.started_at))
 
-    replay = Replay(database, Catalogue(plant).plan(sensor), until, watch=watch)
+    replay = Replay(database, plan, until, watch=watch)
     replay.advance(until)
     replay.save()
     return replay.sensor
@@ -142,12 +134,12 @@ def _new_means(
     return means
 
 
-def _blocks(shelves: Shelves, tags: Sequence[str], means: Means) -> list[Block]:
+def _blocks(layouts: Layouts, tags: Sequence[str], means: Means) -> list[Block]:
     """In pieces that each make a short transaction, without rows that hold nothing."""
     return [
         (layout, part.rows(np.isfinite(part.numbers).sum(axis=1) > 0))
         for start in range(0, len(means.ends), _ROWS_AT_ONCE)
-        for layout, part in shelves.arrange(
+        for layout, part in layouts.arrange(
             [(tags, means.rows(slice(start, start + _ROWS_AT_ONCE)))]
         )
         if np.isfinite(part.numbers).any()

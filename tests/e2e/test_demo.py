@@ -9,8 +9,8 @@ import pytest
 
 from app.core.errors import InputError
 from app.core.times import iso
-from app.tools.demo.folder import claim
 from app.tools.demo.plants.flotation import SECONDS_PER_HOUR, SEED
+from app.tools.demo.run import claim
 from app.tools.simulator.cell import Cell
 from tests.support import free_port, gradecast, wait_for
 from tests.support.demo import running_demo

@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 from app.config.loading import load_plant
+from app.parts import load_catalogue
 from app.parts.cameras import protocol
-from app.runtime.catalogue import Catalogue
-from app.runtime.revisions import fingerprint
 
 HERE = Path(__file__).parent
 
@@ -24,8 +23,8 @@ HERE = Path(__file__).parent
     ],
 )
 def test_a_sensors_settings_keep_their_fingerprint(file, sensor, released):
-    catalogue = Catalogue(load_plant(HERE / f"settings_{file}.toml"))
-    assert fingerprint(catalogue.specs[sensor])[:32] == released
+    catalogue = load_catalogue(HERE / f"settings_{file}.toml")
+    assert catalogue.plans[sensor].fingerprint[:32] == released
 
 
 def test_a_cameras_view_keeps_its_fingerprint():

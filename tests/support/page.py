@@ -7,6 +7,7 @@ import numpy as np
 
 from app.config.loading import load_plant
 from app.core.periods import Means, last_end
+from app.parts import catalogue_of
 from app.storage.database import open_database
 from app.tables.assays import SheetCell
 from app.tools.history import import_history
@@ -43,6 +44,8 @@ def give_history(service, sensors, assays=45, gap=(420, 360)):
             for row, cut in enumerate(cuts.tolist())
         ]
     means = Means.good(ends, np.column_stack(list(columns.values())))
-    with closing(open_database(plant.database_url())) as database:
-        import_history(database, plant, list(columns), means, cells, name="history.csv")
+    with closing(open_database(plant)) as database:
+        import_history(
+            database, catalogue_of(plant), list(columns), means, cells, name="history.csv"
+        )
     return cuts.tolist()

@@ -9,8 +9,10 @@ import numpy as np
 
 from app.config.loading import parse_plant
 from app.core.tags import Reading
-from app.runtime import lab, posting
+from app.parts import catalogue_of
+from app.runtime.fitting import FitPool
 from app.runtime.service import Service
+from app.runtime.upkeep import Upkeep
 from app.storage.assays import StoredAssay
 from app.storage.database import open_database
 
@@ -56,10 +58,11 @@ def process_at(time):
 class Rig:
     def __init__(self, folder, text=PLANT, now=START + 1):
         self.plant, self.now = parse_plant(text, folder), now
+        self.catalogue = catalogue_of(self.plant)
 
     async def __aenter__(self):
-        self.database = open_database(self.plant.database_url())
-        self.service = Service(self.plant, self.database, lambda: self.now)
+        self.database = open_database(self.plant)
+        self.service = Service(self.catalogue, self.database, FitPool(), lambda: self.now)
         self._running = asyncio.create_task(self.service.run())
         await self.settle()
         return self
@@ -73,7 +76,7 @@ class Rig:
     async def settle(self):
         """Close the periods that are due, and let every sensor catch up, refits included."""
         async with asyncio.timeout(120):
-            async with self.service.timeline.moment():
+            async with self.service.timeline.event():
                 pass
             for sensor in self.service.sensors.values():
                 await sensor.settled()
@@ -81,17 +84,20 @@ class Rig:
                     await asyncio.sleep(0.02)
                 await sensor.settled()
 
+    async def tidy(self):
+        await Upkeep(self.catalogue, self.service.timeline, self.service.writer).tidy()
+
     async def advance(self, seconds):
         self.now += seconds
         await self.settle()
 
     async def post(self, **values):
         readings = [(tag, Reading(value, self.now)) for tag, value in values.items()]
-        await posting.post_readings(self.service, readings)
+        await self.service.inputs.post(readings)
 
     async def assay(self, value, sampled_at=None, tag="grade", **more):
         offered = StoredAssay(tag=tag, sampled_at=sampled_at or self.now, value=value, **more)
-        receipt = await lab.post(self.service, offered, "test")
+        receipt = await self.service.lab.post(offered, "test")
         await self.settle()
         return receipt.assay
 

@@ -33,7 +33,7 @@ class RunningService:
         )
         self.command, self.process = (GRADECAST,), None
         with (
-            closing(open_database(load_plant(self.config).database_url())) as database,
+            closing(open_database(load_plant(self.config))) as database,
             database.writing() as connection,
         ):
             self.tokens = {

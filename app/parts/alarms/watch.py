@@ -4,40 +4,112 @@ import asyncio
 import contextlib
 import logging
 import time
-from dataclasses import asdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from sqlalchemy import Connection
-
-from app.core.tags import Reading
+from app.config.alarms import AlarmConfig
+from app.core.alarms import Alarm, Condition, Finding
+from app.core.tags import Reading, TagTable
 from app.parts.alarms import conditions
-from app.parts.alarms.conditions import Finding
-from app.parts.alarms.definitions import ACTIVE, UNACKNOWLEDGED, Alarm, alarms_of
-from app.parts.alarms.latch import Latch, Occurrence
-from app.parts.cameras.hub import Cameras
-from app.runtime.service import Service
+from app.parts.alarms.conditions import ACTIVE, UNACKNOWLEDGED
+from app.runtime.sensors.group import Sensors
+from app.runtime.writer import Writer
 from app.storage import events, notes
-from app.storage.database import StorageError
-from app.storage.events import Record
+from app.storage.database import Connection, StorageError
+from app.storage.events import StoredEvent
 from common.quality import Quality
 from models.results import Summary
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    """The latest time that an alarm was raised. Its fields are a stored format."""
+
+    raised_at: float
+    cause: str
+    reason: str
+    cleared_at: float | None = None
+    acknowledged_at: float | None = None
+    acknowledged_by: str | None = None
+
+
+class Latch:
+    """One alarm's life: raised, and then cleared and acknowledged in either order.
+
+    A cause must last for `delay` to raise it, and stay away for `settling` to clear it.
+    """
+
+    def __init__(
+        self, delay: float, settling: float = 0.0, latest: Occurrence | None = None
+    ) -> None:
+        self.latest, self.doubt = latest, ""
+        self._delay, self._settling = delay, settling
+        self.is_checked = False
+        self._found: str | None = None
+        self._lasted = self._followed = 0.0
+
+    @property
+    def cause(self) -> str:
+        """Empty unless the alarm is active."""
+        return self.latest.cause if self.latest and self.latest.cleared_at is None else ""
+
+    @property
+    def needs_acknowledging(self) -> bool:
+        return self.latest is not None and self.latest.acknowledged_at is None
+
+    def follow(self, finding: Finding, now: float, monotonic: float) -> str | None:
+        """Returns "raised" or "cleared" when that happens. Without a finding, the state holds
+        and so does the count of the delay: a value that flickers bad must still raise it."""
+        step, self._followed = monotonic - self._followed, monotonic
+        self.doubt, self.is_checked = finding.doubt, finding.cause is not None
+        if finding.cause is None:
+            return None
+        self._lasted = self._lasted + step if finding.cause == self._found else 0.0
+        self._found = finding.cause
+        needed = self._delay if finding.cause else self._settling
+        if finding.cause == self.cause or self._lasted < needed:
+            return None
+        if self.latest and not finding.cause:
+            self.latest = replace(self.latest, cleared_at=now)
+            return "cleared"
+        self.latest = Occurrence(now, finding.cause, finding.reason)
+        return "raised"
+
+    def acknowledge(self, who: str, now: float) -> bool:
+        """False if there was nothing to acknowledge. The first to do so stays on record."""
+        if self.latest is None or not self.needs_acknowledging:
+            return False
+        self.latest = replace(self.latest, acknowledged_at=now, acknowledged_by=who)
+        return True
+
 
 log = logging.getLogger(__name__)
 
 _NOTE = "alarm.v1.{}"
 _CHECK_EVERY_S = 0.5
 _SUMMARY_EVERY_S = 30.0
-# A camera that reports no fault may take this long to start, before it counts as lost.
-_STARTING_S = 120.0
 
 
 class Alarms:
-    def __init__(self, service: Service, cameras: Cameras) -> None:
-        self._service, self._cameras = service, cameras
-        self.alarms = {alarm.name: alarm for alarm in alarms_of(service.plant)}
+    """`of_parts` has the conditions of the alarms that other parts define."""
+
+    def __init__(
+        self,
+        alarms: Sequence[Alarm],
+        limits: Mapping[str, AlarmConfig],
+        of_parts: Mapping[str, Condition],
+        tags: TagTable,
+        sensors: Sensors,
+        writer: Writer,
+        clock: Callable[[], float],
+    ) -> None:
+        self.alarms, self.limits = {alarm.name: alarm for alarm in alarms}, limits
+        self._of_parts, self._tags, self._sensors = of_parts, tags, sensors
+        self._writer, self._clock = writer, clock
         self.latches = {}
         for name, alarm in self.alarms.items():
-            stored = service.notes.get(_NOTE.format(name))
+            stored = writer.notes.get(_NOTE.format(name))
             latest = Occurrence(**stored) if stored else None
             self.latches[name] = Latch(alarm.delay, alarm.settling, latest)
         self._summaries: dict[str, Summary | None] = {}
@@ -45,14 +117,14 @@ class Alarms:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for sensor in self._service.sensors:
+            for sensor in self._sensors:
                 tasks.create_task(self._follow_sensor(sensor))
             while True:
                 self.check()
                 await asyncio.sleep(_CHECK_EVERY_S)
 
     def check(self) -> None:
-        now, monotonic = self._service.clock(), time.monotonic()
+        now, monotonic = self._clock(), time.monotonic()
         for name, alarm in self.alarms.items():
             if change := self.latches[name].follow(self._finding(alarm, now), now, monotonic):
                 level = logging.WARNING if change == "raised" else logging.INFO
@@ -62,31 +134,26 @@ class Alarms:
 
     async def acknowledge(self, name: str, who: str) -> None:
         """While the database is down it still counts, and is stored when that is back."""
-        now = self._service.clock()
+        now = self._clock()
         if self.latches[name].acknowledge(who, now):
             self._record(self.alarms[name], "acknowledged", now, who)
             self._publish(now)
             with contextlib.suppress(StorageError):
-                await self._service.archive.flush(timeout=2)
+                await self._writer.flush(timeout=2)
 
     def _finding(self, alarm: Alarm, now: float) -> Finding:
-        service, subject = self._service, alarm.subject
+        subject = alarm.subject
         match alarm.kind:
             case "limit":
                 return conditions.limit(
-                    service.plant.alarms[alarm.name],
-                    service.tags.read(subject),
-                    service.tags[subject].unit,
+                    self.limits[alarm.name],
+                    self._tags.read(subject),
+                    self._tags[subject].unit,
                     self.latches[alarm.name].cause,
                 )
-            case "lost":
-                is_early = time.monotonic() - self._started < _STARTING_S
-                return conditions.lost(self._cameras.state(subject), is_early)
-            case "bad_picture":
-                return conditions.bad_picture(self._cameras.state(subject))
             case "assay_overdue":
-                spec, summary = service.sensors[subject].spec, self._summaries.get(subject)
-                flag = service.tags.read(spec.running).value if spec.running else None
+                spec, summary = self._sensors[subject].spec, self._summaries.get(subject)
+                flag = self._tags.read(spec.running).value if spec.running else None
                 is_stopped = flag is not None and flag < 0.5
                 if summary and summary.last_sampled_at is None:
                     waited = time.monotonic() - self._started
@@ -94,13 +161,13 @@ class Alarms:
                 return conditions.assay_overdue(summary, now, is_stopped)
             case "worse_than_last_assay":
                 return conditions.worse_than_last_assay(self._summaries.get(subject))
+        return self._of_parts[alarm.name]()
 
     async def _follow_sensor(self, name: str) -> None:
         """A summary takes the engine's time, so it is asked for when the sensor has news."""
-        sensor, news, asked = self._service.sensors[name], None, 0.0
+        sensor, news, asked = self._sensors[name], None, 0.0
         while True:
-            publisher = sensor.publisher
-            latest = publisher.estimate.reason, publisher.latest_assay, sensor.is_rebuilding
+            latest = sensor.estimate.reason, sensor.latest_assay, sensor.is_rebuilding
             if latest != news or time.monotonic() - asked > _SUMMARY_EVERY_S:
                 news, asked = latest, time.monotonic()
                 try:
@@ -111,7 +178,7 @@ class Alarms:
             await asyncio.sleep(2 * _CHECK_EVERY_S)
 
     def _publish(self, now: float) -> None:
-        latches, tags = self.latches.values(), self._service.tags
+        latches, tags = self.latches.values(), self._tags
         readings = {
             ACTIVE.name: Reading(sum(bool(latch.cause) for latch in latches), now),
             UNACKNOWLEDGED.name: Reading(sum(each.needs_acknowledging for each in latches), now),
@@ -124,18 +191,20 @@ class Alarms:
         if changed:
             tags.write(changed)
 
-    def _record(self, alarm: Alarm, change: str, now: float, who: str = Record.who) -> None:
+    def _record(self, alarm: Alarm, change: str, now: float, who: str = StoredEvent.who) -> None:
         latest = self.latches[alarm.name].latest
         assert latest is not None
         detail = {"message": alarm.message, "priority": alarm.priority, "reason": latest.reason}
-        record = Record(at=now, kind=f"alarm_{change}", subject=alarm.name, who=who, detail=detail)
-        self._service.archive.later(_store, record, _NOTE.format(alarm.name), asdict(latest))
+        event = StoredEvent(
+            at=now, kind=f"alarm_{change}", subject=alarm.name, who=who, detail=detail
+        )
+        self._writer.later(_store, event, _NOTE.format(alarm.name), asdict(latest))
 
 
 def _told(reading: Reading) -> tuple[float | None, Quality, str]:
     return reading.value, reading.quality, reading.reason
 
 
-def _store(connection: Connection, record: Record, key: str, state: dict[str, Any]) -> None:
-    events.add(connection, record)
+def _store(connection: Connection, event: StoredEvent, key: str, state: dict[str, Any]) -> None:
+    events.add(connection, event)
     notes.keep(connection, key, state)

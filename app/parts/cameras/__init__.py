@@ -1,1 +1,63 @@
-"""Cameras."""
+"""Froth cameras, local or remote: their features as tags, their alarms and their pictures."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from app.core.alarms import Alarm
+from app.core.errors import InputError, nearest
+from app.core.tags import Tag
+from app.parts.cameras.tags import camera_tags
+from app.runtime.part import Check, Part, PartContext, Task
+
+_BAD_PICTURE_DELAY_S = 10.0  # a splash or a puff of steam passes by itself
+_SETTLING_S = 10.0  # a camera that comes and goes is one alarm, and not a flood of them
+_SIZE_NOTE = "frame_size.{}"
+
+
+class CamerasPart(Part):
+    def measured_tags(self) -> Iterator[Tag]:
+        for name, camera in self.plant.cameras.items():
+            yield from camera_tags(name, camera)
+            for key, tag in camera.input_tags.items():
+                if tag not in self.plant.inputs:
+                    problem = f"there is no input {tag!r}{nearest(tag, self.plant.inputs)}"
+                    raise InputError(f"cameras.{name}.{key}: {problem}")
+
+    def alarms(self) -> Iterator[Alarm]:
+        for name in self.plant.cameras:
+            alarm = partial(Alarm, subject=name, settling=_SETTLING_S)
+            yield alarm(f"{name}.lost", "lost", message=f"Camera {name} is lost", priority="high")
+            yield alarm(
+                f"{name}.bad_picture",
+                "bad_picture",
+                message=f"Camera {name} has a bad picture",
+                delay=_BAD_PICTURE_DELAY_S,
+            )
+
+    def checks(self) -> Mapping[str, Check]:
+        from app.parts.cameras.broker import probe_broker
+        from app.parts.cameras.process import probe_camera
+
+        mqtt, cameras = self.plant.mqtt, self.plant.cameras
+        return {
+            **({"mqtt": partial(probe_broker, mqtt)} if mqtt else {}),
+            **{f"cameras.{name}": partial(probe_camera, name, cameras[name]) for name in cameras},
+        }
+
+    def start(self, context: PartContext) -> Sequence[Task]:
+        from app.parts.cameras.conditions import conditions_of
+        from app.parts.cameras.hub import Cameras
+        from app.parts.cameras.pictures import PictureKeeper
+
+        plant, writer = self.plant, context.writer
+        sizes = {name: writer.notes.get(_SIZE_NOTE.format(name)) for name in plant.cameras}
+        cameras = Cameras(
+            plant.cameras,
+            context.tags,
+            {name: (size[0], size[1]) for name, size in sizes.items() if size},
+            lambda name, size: writer.remember(_SIZE_NOTE.format(name), size),
+            plant.mqtt,
+        )
+        for name in plant.cameras:
+            context.conditions.update(conditions_of(name, cameras))
+        return cameras, PictureKeeper(context.catalogue, cameras, writer.database, context.clock)

@@ -1,4 +1,4 @@
-"""Which pictures to let go when room runs out."""
+"""Pictures of the froth, taken regularly and stored within a size limit."""
 
 import asyncio
 import contextlib
@@ -7,16 +7,16 @@ import threading
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
-from sqlalchemy import Connection, select
 
 from app.parts.cameras.hub import Cameras
-from app.runtime.service import Service
-from app.storage.schema import assays
+from app.runtime.catalogue import Catalogue
+from app.storage import assays
+from app.storage.database import Connection, Database
 from common.arrays import Floats, Indices, Mask
 
 # The rest of the room stays for recent pictures, whose assays have yet to come.
@@ -33,12 +33,12 @@ def redundancy(times: Indices, now: float) -> Floats:
     return np.asarray((np.abs(now - times) + 1) / stretch)
 
 
-def nearest_to(times: Indices, moments: Floats, within: float) -> Mask:
-    """Marks the picture nearest to each moment, if it is near enough."""
+def nearest_to(times: Indices, wanted: Floats, within: float) -> Mask:
+    """Marks the picture nearest to each time wanted, if it is near enough."""
     marked = np.zeros(len(times), bool)
     if len(times):
-        nearest = np.searchsorted((times[1:] + times[:-1]) / 2, moments)
-        marked[nearest[np.abs(times[nearest] - moments) <= within]] = True
+        nearest = np.searchsorted((times[1:] + times[:-1]) / 2, wanted)
+        marked[nearest[np.abs(times[nearest] - wanted) <= within]] = True
     return marked
 
 
@@ -59,7 +59,7 @@ def to_remove(
 _BLOCK = 4096  # a file takes whole blocks of the disk
 
 
-class _Shelf:
+class _Index:
     """One camera's pictures, in time order."""
 
     def __init__(self) -> None:
@@ -67,11 +67,14 @@ class _Shelf:
 
 
 class PictureStore:
-    """Its methods block on the disk, and may be called from any thread."""
+    """Pictures on disk, as v1/CAMERA/DAY/SECONDS.jpg with the day and the seconds in UTC.
+
+    Its methods block on the disk, and may be called from any thread.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder / "v1"
-        self._shelves: dict[str, _Shelf] = defaultdict(_Shelf)
+        self._indexes: dict[str, _Index] = defaultdict(_Index)
         self._lock = threading.Lock()
         self.size = 0
 
@@ -81,7 +84,7 @@ class PictureStore:
             camera = path.parent.parent.name
             with contextlib.suppress(ValueError, OverflowError, OSError):
                 if path == self._path(camera, int(path.stem)):
-                    self._shelve(camera, int(path.stem), path.stat().st_size)
+                    self._index(camera, int(path.stem), path.stat().st_size)
 
     def add(self, camera: str, taken_at: float, jpeg: bytes) -> None:
         """A picture that is stored for that second already, as after a clock change, stays."""
@@ -91,14 +94,14 @@ class PictureStore:
             path.parent.mkdir(parents=True, exist_ok=True)
             unfinished.write_bytes(jpeg)
             unfinished.replace(path)
-            self._shelve(camera, seconds, len(jpeg))
+            self._index(camera, seconds, len(jpeg))
 
-    def nearest(self, camera: str, moment: float, within: float) -> int | None:
+    def nearest(self, camera: str, time: float, within: float) -> int | None:
         with self._lock:
-            times = self._shelves[camera].times
-            after = bisect_left(times, moment)
-            near = [at for at in times[max(after - 1, 0) : after + 1] if abs(at - moment) <= within]
-        return min(near, key=lambda at: abs(at - moment), default=None)
+            times = self._indexes[camera].times
+            after = bisect_left(times, time)
+            near = [at for at in times[max(after - 1, 0) : after + 1] if abs(at - time) <= within]
+        return min(near, key=lambda at: abs(at - time), default=None)
 
     def read(self, camera: str, seconds: int) -> bytes | None:
         try:
@@ -112,9 +115,9 @@ class PictureStore:
         `samples` has the sampling times of each camera's assays, whose pictures are kept longest.
         """
         with self._lock:
-            shelves = dict(self._shelves)
-            times = {camera: np.array(shelf.times, np.int64) for camera, shelf in shelves.items()}
-            sizes = np.concatenate([np.array(each.sizes, np.int64) for each in shelves.values()])
+            indexes = dict(self._indexes)
+            times = {camera: np.array(index.times, np.int64) for camera, index in indexes.items()}
+            sizes = np.concatenate([np.array(each.sizes, np.int64) for each in indexes.values()])
         of_assay = [nearest_to(times[c], samples.get(c, np.empty(0)), within) for c in times]
         removed = to_remove(
             np.concatenate(list(times.values())),
@@ -135,20 +138,20 @@ class PictureStore:
             with contextlib.suppress(OSError):  # unless it holds more
                 day.rmdir()
         with self._lock:
-            shelf = self._shelves[camera]
-            gone, sizes = np.isin(shelf.times, times), np.array(shelf.sizes, np.int64)
+            index = self._indexes[camera]
+            gone, sizes = np.isin(index.times, times), np.array(index.sizes, np.int64)
             self.size -= int(sizes[gone].sum())
-            shelf.times = array("q", np.array(shelf.times, np.int64)[~gone].tobytes())
-            shelf.sizes = array("q", sizes[~gone].tobytes())
+            index.times = array("q", np.array(index.times, np.int64)[~gone].tobytes())
+            index.sizes = array("q", sizes[~gone].tobytes())
 
-    def _shelve(self, camera: str, seconds: int, length: int) -> None:
+    def _index(self, camera: str, seconds: int, length: int) -> None:
         size = -(-length // _BLOCK) * _BLOCK
         with self._lock:
-            shelf = self._shelves[camera]
-            place = bisect_left(shelf.times, seconds)
-            if seconds not in shelf.times[place : place + 1]:
-                shelf.times.insert(place, seconds)
-                shelf.sizes.insert(place, size)
+            index = self._indexes[camera]
+            place = bisect_left(index.times, seconds)
+            if seconds not in index.times[place : place + 1]:
+                index.times.insert(place, seconds)
+                index.sizes.insert(place, size)
                 self.size += size
 
     def _path(self, camera: str, seconds: int) -> Path:
@@ -162,11 +165,17 @@ _THIN_TO = 0.95  # of the limit, so that thinning is rare
 
 
 class PictureKeeper:
-    def __init__(self, service: Service, cameras: Cameras) -> None:
-        self._service, self._cameras, self._config = service, cameras, service.plant.pictures
-        self.store = PictureStore(service.plant.plant.data_dir / "pictures")
-        self._every = self._config.every or min(service.period, 60.0)
-        # A picture further than this from a moment does not show it.
+    """Takes a picture of each camera regularly, since an assay names its time only hours later."""
+
+    def __init__(
+        self, catalogue: Catalogue, cameras: Cameras, database: Database, clock: Callable[[], float]
+    ) -> None:
+        plant = catalogue.plant
+        self._config, self._names, self._plans = plant.pictures, plant.cameras, catalogue.plans
+        self._cameras, self._database, self._clock = cameras, database, clock
+        self.store = PictureStore(plant.plant.data_dir / "pictures")
+        self._every = self._config.every or min(plant.plant.period, 60.0)
+        # A picture further than this from a time does not show it.
         self.near_s = max(10 * self._every, 600.0)
         self._writing = asyncio.Lock()
         self._problem = ""
@@ -174,17 +183,16 @@ class PictureKeeper:
     async def run(self) -> None:
         await asyncio.to_thread(self.store.load)
         if self._config.limit:
-            cameras = self._service.plant.cameras
             async with asyncio.TaskGroup() as tasks:
-                for turn, camera in enumerate(cameras):
-                    tasks.create_task(self._follow(camera, turn / len(cameras)))
+                for turn, camera in enumerate(self._names):
+                    tasks.create_task(self._follow(camera, turn / len(self._names)))
 
     async def _follow(self, camera: str, phase: float) -> None:
         await asyncio.sleep(phase * self._every)
         while True:
             jpeg = await self._cameras.picture(camera, overlay=False, width=self._config.width)
             if jpeg is not None:
-                await self._keep(camera, self._service.clock(), jpeg)
+                await self._keep(camera, self._clock(), jpeg)
             await asyncio.sleep(self._every if jpeg else min(self._every, 5.0))
 
     async def _keep(self, camera: str, now: float, jpeg: bytes) -> None:
@@ -193,7 +201,7 @@ class PictureKeeper:
             try:
                 if self.store.size and self.store.size + len(jpeg) > 0.99 * limit:
                     # Without the database, no picture goes: it might be that of an assay.
-                    samples = await self._service.database.read(self._sampling_times)
+                    samples = await self._database.read(self._sampling_times)
                     room = max(int(_THIN_TO * limit) - len(jpeg), 0)
                     await asyncio.to_thread(self.store.thin, room, now, samples, self.near_s)
                 await asyncio.to_thread(self.store.add, camera, now, jpeg)
@@ -205,11 +213,10 @@ class PictureKeeper:
 
     def _sampling_times(self, connection: Connection) -> dict[str, Floats]:
         """Of the assays that the sensors of each camera learn from."""
-        times: dict[str, list[float]] = {camera: [] for camera in self._service.plant.cameras}
-        for spec in self._service.catalogue.specs.values():
-            if watched := times.keys() & {column.partition(".")[0] for column in spec.columns}:
-                ours = assays.c.tag.in_(spec.assay_tags) & assays.c.voided.is_(False)
-                found = connection.scalars(select(assays.c.sampled_at).where(ours)).all()
+        times: dict[str, list[float]] = {camera: [] for camera in self._names}
+        for plan in self._plans.values():
+            if watched := times.keys() & {column.group for column in plan.columns}:
+                found = assays.sampling_times(connection, plan.spec.assay_tags)
                 for camera in watched:
                     times[camera] += found
         return {camera: np.array(found, float) for camera, found in times.items()}

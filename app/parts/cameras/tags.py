@@ -4,9 +4,8 @@ from app.config.cameras import CameraConfig
 from app.core.tags import Tag, quality_tag
 
 
-def feature_tags(camera: str, config: CameraConfig) -> list[Tag]:
-    """What the camera measures: the tags that a soft sensor may learn from."""
-    return [
+def camera_tags(camera: str, config: CameraConfig) -> list[Tag]:
+    features = [
         Tag(
             f"{camera}.{feature.name}",
             "camera",
@@ -14,16 +13,15 @@ def feature_tags(camera: str, config: CameraConfig) -> list[Tag]:
             feature.unit,
             feature.range,
             is_angle=feature.is_angle,
+            role="feature",
         )
         for feature in config.features
     ]
-
-
-def camera_tags(camera: str, config: CameraConfig) -> list[Tag]:
     overloaded = Tag(
         f"{camera}.overloaded",
         "camera",
         "The camera is measured less often than it should be",
         data_type="bool",
+        role="detail",
     )
-    return [*feature_tags(camera, config), quality_tag(camera, "camera"), overloaded]
+    return [*features, quality_tag(camera, "camera"), overloaded]

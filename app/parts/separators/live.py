@@ -2,15 +2,13 @@
 
 import asyncio
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from sqlalchemy import Connection
-
+from app.config.separators import SeparatorConfig
 from app.core.tags import Reading, TagTable
-from app.parts.separators.tags import Comparison, comparisons
-from app.runtime.derived import recent_values
-from app.runtime.service import Service
-from app.storage.database import StorageError
+from app.parts.separators.comparisons import Comparison, comparisons
+from app.runtime.sensors.group import Sensors, derived_values
+from app.storage.database import Connection, Database, StorageError
 from common.quality import Quality
 from models.physics.separation import FEWEST_ERRORS, Record
 from models.results import Interval
@@ -48,54 +46,49 @@ def _interval(tags: TagTable, sensor: str) -> Interval:
     return Interval(*(tags.read(sensor + end).value or 0.0 for end in ("", ".lower", ".upper")))
 
 
-async def record_of(service: Service, comparison: Comparison) -> Record:
+async def record_of(sensors: Sensors, comparison: Comparison) -> Record:
     valuable, gangue = [
-        await service.sensors[name].ask(lambda engine: engine.summary().recent) or ()
+        await sensors[name].ask(lambda engine: engine.summary().recent) or ()
         for name in (comparison.valuable, comparison.gangue)
     ]
     return comparison.index.record(valuable, gangue)
 
 
-def _last_assayed(connection: Connection, service: Service, comparison: Comparison) -> Reading:
-    valuable, gangue = (
-        recent_values(connection, service.catalogue.specs[name])
-        for name in (comparison.valuable, comparison.gangue)
-    )
-    sampled_at = max(valuable.keys() & gangue.keys(), default=None)
-    if sampled_at is None:
-        return Reading.bad(service.clock(), "No recent sample gives both recoveries")
-    try:
-        return Reading(comparison.index.of(valuable[sampled_at], gangue[sampled_at]), sampled_at)
-    except ValueError as error:
-        return Reading.bad(sampled_at, str(error))
-
-
 class LiveSeparator:
-    def __init__(self, service: Service, name: str) -> None:
-        self._service, self._name = service, name
-        config = service.plant.separators[name]
+    def __init__(
+        self,
+        name: str,
+        config: SeparatorConfig,
+        tags: TagTable,
+        sensors: Sensors,
+        database: Database,
+        clock: Callable[[], float],
+    ) -> None:
+        self._name, self._tags, self._sensors = name, tags, sensors
+        self._database, self._clock = database, clock
         self._records = dict.fromkeys(comparisons(name, config).values(), Record())
         self._assayed = {comparison: asyncio.Event() for comparison in self._records}
-        self._sensors = [sensor for _, sensor in config if sensor]
+        self._followed = [sensor for _, sensor in config if sensor]
         self._assays_seen: list[Reading] = []
 
-    def start(self, tasks: asyncio.TaskGroup) -> None:
-        self._service.tags.listen(self._follow)
+    async def run(self) -> None:
+        self._tags.listen(self._follow)
         self._publish()
-        for comparison in self._records:
-            tasks.create_task(self._keep_record(comparison))
+        async with asyncio.TaskGroup() as tasks:
+            for comparison in self._records:
+                tasks.create_task(self._keep_record(comparison))
 
     def _follow(self, readings: Mapping[str, Reading]) -> None:
-        if any(sensor in readings for sensor in self._sensors):
+        if any(sensor in readings for sensor in self._followed):
             self._publish()
-            latest = (self._service.tags.read(f"{name}.last_assay") for name in self._sensors)
+            latest = (self._tags.read(f"{name}.last_assay") for name in self._followed)
             if (seen := [each for each in latest if each.value is not None]) != self._assays_seen:
                 self._assays_seen = seen
                 for assayed in self._assayed.values():
                     assayed.set()
 
     def _publish(self) -> None:
-        tags, now = self._service.tags, self._service.clock()
+        tags, now = self._tags, self._clock()
         readings: dict[str, Reading] = {}
         for comparison, record in self._records.items():
             names = (comparison.tag.name + end for end in ("", "_lower", "_upper"))
@@ -104,23 +97,32 @@ class LiveSeparator:
         tags.write({**readings, f"{self._name}.quality": Reading(int(worst), now)})
 
     async def _keep_record(self, comparison: Comparison) -> None:
-        service, assayed = self._service, self._assayed[comparison]
+        assayed = self._assayed[comparison]
         while True:
             assayed.clear()
             with contextlib.suppress(StorageError):
-                latest = await service.database.read(_last_assayed, service, comparison)
-                service.tags.write({f"{comparison.tag.name}_last_assay": latest})
+                latest = await self._database.read(self._last_assayed, comparison)
+                self._tags.write({f"{comparison.tag.name}_last_assay": latest})
             # The time-out also catches a correction to an older sample.
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_REVIEW_EVERY_S):
                     for sensor in (comparison.valuable, comparison.gangue):
-                        await service.sensors[sensor].settled()
-                    self._records[comparison] = await record_of(service, comparison)
+                        await self._sensors[sensor].settled()
+                    self._records[comparison] = await record_of(self._sensors, comparison)
                     self._publish()
                     await assayed.wait()
 
-
-async def run_separators(service: Service) -> None:
-    async with asyncio.TaskGroup() as tasks:
-        for name in service.plant.separators:
-            LiveSeparator(service, name).start(tasks)
+    def _last_assayed(self, connection: Connection, comparison: Comparison) -> Reading:
+        valuable, gangue = (
+            derived_values(connection, self._sensors[name].spec)
+            for name in (comparison.valuable, comparison.gangue)
+        )
+        sampled_at = max(valuable.keys() & gangue.keys(), default=None)
+        if sampled_at is None:
+            return Reading.bad(self._clock(), "No recent sample gives both recoveries")
+        try:
+            return Reading(
+                comparison.index.of(valuable[sampled_at], gangue[sampled_at]), sampled_at
+            )
+        except ValueError as error:
+            return Reading.bad(sampled_at, str(error))

@@ -4,11 +4,10 @@ import io
 from collections.abc import Iterator
 from contextlib import suppress
 
-from sqlalchemy import Connection
-
 from app.core.times import iso
 from app.parts.spectra.learning import MOST_RESULTS
 from app.storage import spectra
+from app.storage.database import Connection
 from app.tables.export import write_csv
 from models.spectra.examples import SpectraError
 from models.spectra.model import SpectraModel

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sqlalchemy import Connection
 
 from app.core.errors import InputError
-from app.core.times import iso
+from app.core.times import in_future
 from app.parts.spectra.model_file import ModelFile
 from app.parts.spectra.scans import read_scans
-from app.runtime.acceptance import CLOCK_SLACK_S, LONGEST_SAMPLE_ID
+from app.runtime.assays import LONGEST_SAMPLE_ID
 from app.storage import spectra
+from app.storage.database import Connection
 from app.storage.spectra import StoredScan
 from app.tables import names
 from app.tables.options import TableOptions
@@ -88,11 +88,11 @@ def judge(
 def _check(offer: Offer, now: float) -> None:
     if len(offer.sample_id) > LONGEST_SAMPLE_ID or "\0" in offer.sample_id:
         raise InputError(f"sample_id: give at most {LONGEST_SAMPLE_ID} characters of text")
-    if offer.sampled_at is not None and not 0 < offer.sampled_at <= now + CLOCK_SLACK_S:
-        when = (
-            "before 1970" if offer.sampled_at <= 0 else f"in the future; it is now {iso(int(now))}"
-        )
-        raise InputError(f"sampled_at: the time is {when}")
+    if offer.sampled_at is not None:
+        if problem := in_future(offer.sampled_at, now):
+            raise InputError(f"sampled_at: {problem}")
+        if offer.sampled_at <= 0:
+            raise InputError("sampled_at: the time is before 1970")
 
 
 def file(

@@ -5,19 +5,20 @@ The results are the facts. The retrained model is saved only so that a restart n
 
 import asyncio
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from sqlalchemy import Connection
 
 from app.core.errors import InputError
 from app.parts.spectra.model_file import ModelFile, load_model, save_model
 from app.runtime.fitting import FitFailedError, FitPool
-from app.runtime.service import Service
+from app.runtime.writer import Writer
 from app.storage import events, spectra
-from app.storage.events import Record
+from app.storage.database import Connection
+from app.storage.events import StoredEvent
 from models.spectra.lessons import Lesson, Retraining
 from models.spectra.model import SpectraModel
 from models.spectra.spectrum import Spectrum
@@ -32,10 +33,19 @@ Labels = dict[int, str]  # the lab's class, by the id of the spectrum
 
 
 class Learner:
-    def __init__(self, name: str, base: ModelFile, every: int, service: Service) -> None:
+    def __init__(
+        self,
+        name: str,
+        base: ModelFile,
+        every: int,
+        folder: Path,
+        writer: Writer,
+        clock: Callable[[], float],
+    ) -> None:
         base = replace(base, extras={})  # it may be a copy of a retrained model
-        self._name, self._base, self._every, self._service = name, base, every, service
-        self._path = service.plant.plant.data_dir / "spectra" / f"{name}.retrained.npz"
+        self._name, self._base, self._every = name, base, every
+        self._writer, self._clock = writer, clock
+        self._path = folder / f"{name}.retrained.npz"
         self.current = (every and _saved(self._path, base)) or base
         self.is_training, self.note = False, ""
         self._tried = _labels_in(self.current)
@@ -61,7 +71,7 @@ class Learner:
                 await self._news.wait()
 
     async def _catch_up(self) -> None:
-        database = self._service.database
+        database = self._writer.database
         labels, revoked = await database.read(self._read_labels)
         if revoked:  # a model must not go on using what the lab took back
             self.current, self.note = self._base, ""
@@ -88,7 +98,7 @@ class Learner:
         return labels, spectra.lab_classes(connection, learnt) != learnt
 
     async def _retrain(self, labels: Labels) -> None:
-        curves, samples = await self._service.database.read(self._read_spectra, labels)
+        curves, samples = await self._writer.database.read(self._read_spectra, labels)
         base = self._base.model
         lessons = [
             Lesson(curves[number], base.classes.index(label), samples[number])
@@ -118,13 +128,13 @@ class Learner:
             "accuracy": self.current.model.accuracy,
             "problem": outcome.problem,
         }
-        record = Record(at=self._service.clock(), kind="retrain", subject=self._name, detail=detail)
-        self._service.archive.later(events.add, record)
+        record = StoredEvent(at=self._clock(), kind="retrain", subject=self._name, detail=detail)
+        self._writer.later(events.add, record)
 
     def _read_spectra(
         self, connection: Connection, labels: Labels
     ) -> tuple[dict[int, Spectrum], dict[int, str]]:
-        scans = spectra.find(connection, self._name, spectra.among(labels))
+        scans = spectra.find(connection, spectra.Search(self._name, ids=labels))
         return spectra.curves(connection, labels), {s.id: s.sample_id or f"#{s.id}" for s in scans}
 
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from sqlalchemy import Connection
 
 from app.core.errors import ConflictError, InputError, NotFoundError
 from app.core.times import spoken
 from app.parts.spectra.classes import class_named, class_of_assay, folded, spelled
 from app.parts.spectra.scans import SAMPLE
 from app.storage import events, spectra
-from app.storage.events import Record
+from app.storage.database import Connection
+from app.storage.events import StoredEvent
 from app.storage.spectra import StoredScan
 from app.tables import names
 from app.tables.export import unguarded
@@ -148,7 +148,7 @@ def _audit(
     detail = {"was": was, "now": now}
     events.add(
         connection,
-        Record(at=entry.at, kind=kind, subject=entry.station, who=entry.who, detail=detail),
+        StoredEvent(at=entry.at, kind=kind, subject=entry.station, who=entry.who, detail=detail),
     )
 
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from sqlalchemy import Connection
 
 from app.core.tags import Reading
-from app.core.times import spoken
+from app.core.times import CLOCK_SLACK_S, spoken
 from app.parts.spectra.classes import class_numbers
 from app.parts.spectra.tags import COUNT_WRAPS_AT
-from app.runtime.acceptance import CLOCK_SLACK_S
 from app.storage import spectra
+from app.storage.database import Connection
 from app.storage.spectra import StoredScan
 from common.quality import Quality
 from models.spectra.scores import Confusion, wilson_interval
@@ -112,6 +111,6 @@ def read_standing(
     return Standing(
         classes,
         spectra.latest(connection, station, now + CLOCK_SLACK_S),
-        spectra.count(connection, station),
+        spectra.count(connection, spectra.Search(station)),
         list(scored.values())[:RECENT_RESULTS],
     )

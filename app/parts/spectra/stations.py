@@ -3,22 +3,22 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
-from sqlalchemy import Connection
 
 from app.config.spectra import SpectraConfig
 from app.core.errors import InputError
-from app.core.tags import WAITING
+from app.core.tags import WAITING, TagTable
 from app.parts.spectra import intake, results
 from app.parts.spectra.intake import Filing, Offer
 from app.parts.spectra.learning import Learner
 from app.parts.spectra.model_file import ModelFile, load_model
 from app.parts.spectra.results import Entry, LabResult, Outcome, Scale
 from app.parts.spectra.standing import Standing, read_standing
-from app.runtime.service import Service
-from app.storage.database import StorageError
+from app.runtime.writer import Writer
+from app.storage.database import Connection, StorageError
 from app.storage.spectra import StoredScan
 
 P = ParamSpec("P")
@@ -55,13 +55,24 @@ def probe_station(name: str, config: SpectraConfig) -> str:
 
 
 class Station:
-    def __init__(self, name: str, config: SpectraConfig, service: Service) -> None:
-        self.name, self.config, self._service = name, config, service
+    """`folder` keeps its retrained model. Raises InputError if the model file cannot be used."""
+
+    def __init__(
+        self,
+        name: str,
+        config: SpectraConfig,
+        folder: Path,
+        tags: TagTable,
+        writer: Writer,
+        clock: Callable[[], float],
+    ) -> None:
+        self.name, self.config = name, config
+        self._tags, self._writer, self._clock = tags, writer, clock
         base, self.scale = _opened(name, config)
-        self.learner = Learner(name, base, config.retrain_every, service)
+        self.learner = Learner(name, base, config.retrain_every, folder, writer, clock)
         self._writing = asyncio.Lock()
         self._is_unsure = False
-        with service.database.reading() as connection:
+        with writer.database.reading() as connection:
             self.standing = self._read(connection)
         self._publish()
 
@@ -73,7 +84,7 @@ class Station:
             self.learner.current,
             self.config.min_confidence,
             station=self.name,
-            now=self._service.clock(),
+            now=self._clock(),
             who=who,
         )
         return await self._write(intake.file, offers, scans)
@@ -93,7 +104,7 @@ class Station:
             if self._is_unsure:
                 with contextlib.suppress(StorageError):
                     async with self._writing:
-                        self.standing = await self._service.database.read(self._read)
+                        self.standing = await self._writer.database.read(self._read)
                         self._is_unsure = False
             self._publish()
 
@@ -101,7 +112,7 @@ class Station:
         self, change: Callable[[Connection, Entry, Given], T], given: Given, who: str
     ) -> T:
         try:
-            entry = Entry(self.name, self.scale, who, self._service.clock())
+            entry = Entry(self.name, self.scale, who, self._clock())
             return await self._write(change, entry, given)
         finally:
             self.learner.notice_results()
@@ -112,11 +123,10 @@ class Station:
         def changed(connection: Connection) -> tuple[T, Standing]:
             return change(connection, *args, **kwargs), self._read(connection)
 
-        archive = self._service.archive
-        await archive.ready()
+        await self._writer.ready()
         async with self._writing:
             try:
-                answer, self.standing = await archive.now(changed)
+                answer, self.standing = await self._writer.now(changed)
             except (StorageError, asyncio.CancelledError):
                 self._is_unsure = True  # the commit may have gone through all the same
                 raise
@@ -124,11 +134,11 @@ class Station:
         return answer
 
     def _read(self, connection: Connection) -> Standing:
-        return read_standing(connection, self.name, self.scale.classes, self._service.clock())
+        return read_standing(connection, self.name, self.scale.classes, self._clock())
 
     def _publish(self) -> None:
         """Only what changed, but the class again with each new sample."""
-        tags, now = self._service.tags, self._service.clock()
+        tags, now = self._tags, self._clock()
         changes = {}
         for tag, new in self.standing.readings(self.name, now, self.config.stale_after).items():
             old = tags.read(tag)
@@ -140,12 +150,7 @@ class Station:
 
 
 class Stations(dict[str, Station]):
-    """By id. Raises InputError for a model file that cannot be used."""
-
-    def __init__(self, service: Service) -> None:
-        super().__init__(
-            (name, Station(name, config, service)) for name, config in service.plant.spectra.items()
-        )
+    """By id."""
 
     async def run(self) -> None:
         """Until cancelled."""

@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.config.loading import parse_plant
+from app.core.errors import InputError
 from app.core.roles import Role
-from app.rest.context import Context
+from app.parts import catalogue_of
 from app.rest.server import listen
+from app.runtime.fitting import FitPool
 from app.serve import serve
 from app.storage import assays, tokens
 from app.storage.database import Database, open_database
 from app.storage.lock import DataLock
 from app.tools.demo import plants
-from app.tools.demo.folder import claim
 from app.tools.demo.live import LivePlant
 from app.tools.demo.past import store_past
 from app.tools.demo.simulation import Simulation
@@ -43,21 +44,22 @@ def run_demo(name: str, folder: Path, addresses: Addresses, say: Callable[[str],
     text = _plant_file(simulation, addresses)
     plant = parse_plant(text, folder)
     plant = plant.model_copy(update={"cameras": {**plant.cameras, **simulation.cameras}})
+    catalogue = catalogue_of(plant)
     say(f"{simulation.title}. Every value is simulated.\n{simulation.description}")
     with (
-        closing(open_database(plant.database_url())) as database,
+        closing(open_database(plant)) as database,
         DataLock(plant.plant.data_dir, database),
     ):
         (folder / "plant.toml").write_text(text, encoding="utf-8")
         if simulation.past_assays and not _has_history(database):
             say("Simulating its history and training on it...")
-            store_past(database, plant, simulation, origin)
+            store_past(database, catalogue, simulation, origin)
         lab, engineer, own = _new_tokens(database)
 
     host = _LOOPBACK_OF.get(addresses.host, addresses.host)
     live = LivePlant(simulation, origin, (host, addresses.port), own)
 
-    async def announce(_: Context) -> None:
+    async def announce() -> None:
         url = plant.http.model_copy(update={"host": host}).url
         say(
             f"\nPage, signed in: {url}/#token={engineer}\n"
@@ -68,7 +70,7 @@ def run_demo(name: str, folder: Path, addresses: Addresses, say: Callable[[str],
             "Ctrl-C stops it."
         )
 
-    serve(plant, [announce, lambda _: live.run_instruments(), lambda _: live.run_lab()])
+    serve(catalogue, FitPool(), [announce, live.run_instruments, live.run_lab])
 
 
 def _plant_file(simulation: Simulation, addresses: Addresses) -> str:
@@ -96,3 +98,27 @@ def _new_tokens(database: Database) -> list[str]:
             if row.name in _CALLERS and not row.revoked_at:
                 tokens.revoke(connection, row.name, now)
         return [tokens.create(connection, name, role, now) for name, role in _CALLERS.items()]
+
+
+_MARKER = "demo.json"
+_VERSION = 1
+
+
+def claim(folder: Path, plant: str) -> float:
+    """The plant's origin in time. Simulated values must never get into a real plant's data."""
+    marker = folder / _MARKER
+    if not marker.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise InputError(f"--data-dir: {folder} holds other files: give an empty folder")
+        origin = time.time() // 60 * 60  # on the grid of any usual period
+        marker.write_text(json.dumps({"version": _VERSION, "plant": plant, "origin": origin}))
+    try:
+        saved = json.loads(marker.read_bytes())
+        if saved["version"] > _VERSION:
+            raise InputError(f"--data-dir: {folder} was made by a newer release")
+        if saved["plant"] != plant:
+            raise InputError(f"--data-dir: {folder} holds the {saved['plant']} demo: give another")
+        return float(saved["origin"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"--data-dir: {marker} is damaged: give an empty folder") from None

@@ -128,7 +128,7 @@ def test_a_restore_lets_nobody_back_in(tmp_path, database_section):
     data_dir = plant.plant.data_dir
     own_certificate(data_dir)
     TrustStore(data_dir, "clients").trust(dcs)
-    with closing(open_database(plant.database_url())) as database:
+    with closing(open_database(plant)) as database:
         with database.writing() as connection:
             for name in ("stays", "left"):
                 tokens.create(connection, name, Role.LAB, START)
@@ -139,7 +139,7 @@ def test_a_restore_lets_nobody_back_in(tmp_path, database_section):
 
     run(folder, "restore", "before.zip", "--replace")
 
-    with closing(open_database(plant.database_url())) as database, database.reading() as connection:
+    with closing(open_database(plant)) as database, database.reading() as connection:
         assert [caller.name for caller in tokens.callers(connection).values()] == ["stays"]
     assert not TrustStore(data_dir, "clients").trusted()
 

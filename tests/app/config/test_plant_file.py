@@ -4,7 +4,8 @@ import pytest
 
 from app.config.loading import load_plant, parse_plant
 from app.core.errors import InputError
-from app.runtime.catalogue import Catalogue
+from app.parts import catalogue_of, load_catalogue
+from app.storage.database import database_url
 from tests.support import ROOT
 
 SENSOR = '[plant]\nname = "Flotación"\n[sensors.cu_grade]\nunit = "%"\nramp = "1m30s"\n'
@@ -18,7 +19,7 @@ def test_every_section_is_optional(tmp_path):
 
 @pytest.mark.parametrize("example", sorted((ROOT / "config").glob("*.toml")), ids=lambda p: p.name)
 def test_the_examples_are_valid(example):
-    assert len(Catalogue(load_plant(example)).tags) > 5
+    assert len(load_catalogue(example).tags) > 5
 
 
 def test_the_example_is_valid_with_its_options_turned_on(tmp_path):
@@ -70,7 +71,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline)
 )
 def test_a_mistake_is_named(tmp_path, text, message):
     with pytest.raises(InputError) as refusal:
-        parse_plant(text, tmp_path)
+        catalogue_of(parse_plant(text, tmp_path))
     assert message in str(refusal.value)
 
 
@@ -87,5 +88,5 @@ def test_a_mistake_is_named(tmp_path, text, message):
 )
 def test_no_message_shows_a_password(tmp_path, text):
     with pytest.raises(InputError) as refusal:
-        parse_plant(text, tmp_path).database_url()
+        database_url(parse_plant(text, tmp_path))
     assert "hunter2" not in str(refusal.value)

@@ -4,8 +4,7 @@ import pytest
 
 from app.config.loading import parse_plant
 from app.core.errors import InputError
-from app.runtime.catalogue import Catalogue
-from app.runtime.revisions import fingerprint
+from app.parts import catalogue_of
 from benchmarks.circuits import EXAMPLES
 from models.physics.chemistry import Activities
 
@@ -16,7 +15,7 @@ def specs_of(text, *changes):
     for old, new in changes:
         assert old in text
         text = text.replace(old, new)
-    return Catalogue(parse_plant(text, EXAMPLES)).specs
+    return catalogue_of(parse_plant(text, EXAMPLES)).specs
 
 
 def test_the_furnaces_tags_become_the_sensors_inputs():
@@ -33,7 +32,11 @@ def test_the_commented_activity_coefficients_are_the_defaults_and_can_be_changed
     assert spec.options["fuzzy"].rules == 4
     changed = specs_of(text, ("[1.42, -0.044]", "[1.3, 0]"))["matte_grade"]
     assert changed.options["equilibrium"].activities.slag_feo == (1.3, 0)
-    assert fingerprint(changed) != fingerprint(spec) == fingerprint(specs_of(text)["matte_grade"])
+    marks = [
+        catalogue_of(parse_plant(each, EXAMPLES)).plans["matte_grade"].fingerprint
+        for each in (text, text, text.replace("[1.42, -0.044]", "[1.3, 0]"))
+    ]
+    assert marks[0] == marks[1] != marks[2]
 
 
 def test_the_papers_network_size_can_be_chosen():

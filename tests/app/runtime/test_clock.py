@@ -7,7 +7,6 @@ import pytest
 from sqlalchemy import func, select
 
 from app.core.tags import Reading, Tag
-from app.runtime import upkeep
 from app.runtime.recorder import Recorder
 from app.storage import assays, periods, schema, trends
 from common.quality import Quality
@@ -17,7 +16,7 @@ HOUR, DAY = 3600, 86400
 
 
 async def stored_ends(rig, tag="air"):
-    await rig.service.archive.flush()
+    await rig.service.writer.flush()
     means = await rig.database.read(periods.read, [rig.service.tags[tag]], PERIOD, (0, 1e10))
     return means.ends[~np.isnan(means.numbers[:, 0])]
 
@@ -52,10 +51,10 @@ async def test_a_step_back_loses_nothing_and_the_grade_goes_on(tmp_path, while_s
     count_rows = select(func.count()).select_from(schema.periods)
     async with Rig(tmp_path) as rig:
         posted = await rig.operate(60)
-        await until(lambda: rig.service.notes.get("alive") == rig.now)
-        await rig.service.archive.flush()
+        await until(lambda: rig.service.writer.notes.get("alive") == rig.now)
+        await rig.service.writer.flush()
         rows = await rig.database.read(lambda connection: connection.scalar(count_rows))
-        groups = len(rig.service.shelves.layouts)
+        groups = len(await rig.database.read(periods.layouts_of))
         if not while_stopped:
             await rig.advance(-HOUR)
             await rig.operate(3, lambda *_: None)
@@ -63,7 +62,7 @@ async def test_a_step_back_loses_nothing_and_the_grade_goes_on(tmp_path, while_s
     async with Rig(tmp_path, now=rig.now - HOUR * while_stopped) as rig:
         await rig.operate(3 + 3 * while_stopped, lambda *_: None)
         assert follows_the_process(rig)
-        await rig.service.archive.flush()
+        await rig.service.writer.flush()
         assert await rig.database.read(lambda c: c.scalar(count_rows)) == rows + 6 * groups
 
         # The assays of the hour that was repeated count again once it has passed.
@@ -90,7 +89,7 @@ async def test_retention_keeps_the_trend_and_is_not_fooled_by_the_clock(tmp_path
         air = rig.service.tags["air"]
 
         async def oldest():
-            await upkeep.tidy(rig.service)
+            await rig.tidy()
             means = await rig.database.read(periods.read, [air], HOUR, (0, 1e10))
             return means.ends[0]
 

@@ -4,9 +4,8 @@ import pytest
 
 from app.config.loading import parse_plant
 from app.core.tags import Reading, TagTable
-from app.runtime import publisher
-from app.runtime.catalogue import Catalogue
-from app.runtime.posting import post_readings
+from app.parts import catalogue_of
+from app.runtime.sensors.publishing import Ramp, estimate_readings, publishable
 from app.storage import notes
 from common.quality import Quality
 from models.results import Estimate, Interval
@@ -14,30 +13,31 @@ from tests.support.rig import PLANT, Rig, in_loop
 
 
 class Bench:
-    def __init__(self, folder, monkeypatch):
-        self.now, self.tags = 1000.0, TagTable()
-        catalogue = Catalogue(parse_plant(PLANT, folder))
-        self.tags.define(*catalogue.tags.values())
-        monkeypatch.setattr(publisher, "monotonic", lambda: self.now)
-        self.publisher = publisher.Publisher(
-            catalogue.specs["grade"], 120, self.tags, lambda: self.now
-        )
+    """A ramp and the tags that follow from it, on a clock that the test moves."""
 
-    def show(self, value, quality=Quality.GOOD, members=("levels",), **options):
+    def __init__(self, folder):
+        self.now, self.tags, self.ramp = 1000.0, TagTable(), Ramp(120)
+        catalogue = catalogue_of(parse_plant(PLANT, folder))
+        self.tags.define(*catalogue.tags.values())
+        self.spec, self.estimate = catalogue.specs["grade"], Estimate(Quality.BAD)
+
+    def show(self, value, quality=Quality.GOOD, members=("levels",), is_step=False):
         guess = Interval(value, value - 1, value + 1)
         estimate = Estimate(quality, guess=guess, weights=dict.fromkeys(members, 1 / len(members)))
-        self.publisher.show(estimate, **options)
-        return self.tags.read("grade").value
+        before, self.estimate = self.estimate, publishable(estimate)
+        self.ramp.follow(before, self.estimate, self.now, is_step=is_step)
+        return self.after(0)
 
     def after(self, seconds):
         self.now += seconds
-        self.publisher.write()
+        withheld = self.ramp.withheld(self.now)
+        self.tags.write(estimate_readings(self.spec, self.estimate, self.now, (), withheld))
         return self.tags.read("grade").value
 
 
 @pytest.fixture
-def bench(tmp_path, monkeypatch):
-    return Bench(tmp_path, monkeypatch)
+def bench(tmp_path):
+    return Bench(tmp_path)
 
 
 def test_a_step_is_spread_while_the_process_passes_at_once(bench):
@@ -96,7 +96,7 @@ async def test_quality_does_not_wait_for_the_grid(tmp_path):
         await rig.post(air=0.0)
         await becomes(rig, "grade", Quality.GOOD)
 
-        await post_readings(rig.service, [("air", Reading(0.0, rig.now, Quality.UNCERTAIN))])
+        await rig.service.inputs.post([("air", Reading(0.0, rig.now, Quality.UNCERTAIN))])
         assert "air is uncertain" in await becomes(rig, "grade", Quality.UNCERTAIN)
 
         await rig.post(on=0.0)
@@ -107,7 +107,7 @@ async def test_quality_does_not_wait_for_the_grid(tmp_path):
 async def test_a_posted_value_outlives_a_restart_and_then_goes_stale(tmp_path):
     async with Rig(tmp_path) as rig:
         await rig.post(air=5.0)
-        await post_readings(rig.service, [("air", Reading(1.0, rig.now - 60))])
+        await rig.service.inputs.post([("air", Reading(1.0, rig.now - 60))])
         assert rig.read("air").value == 5
     async with Rig(tmp_path, now=rig.now + 1200) as rig:
         assert rig.read("air").value == 5
@@ -118,9 +118,9 @@ async def test_a_posted_value_outlives_a_restart_and_then_goes_stale(tmp_path):
 @in_loop
 async def test_a_write_that_can_never_succeed_costs_no_other(tmp_path):
     async with Rig(tmp_path) as rig:
-        rig.service.remember("before", 1)
-        rig.service.remember("not JSON", object())
-        rig.service.remember("after", 2)
-        await rig.service.archive.flush()
-        kept = await rig.database.read(notes.recall_all)
+        rig.service.writer.remember("before", 1)
+        rig.service.writer.remember("not JSON", object())
+        rig.service.writer.remember("after", 2)
+        await rig.service.writer.flush()
+        kept = await rig.database.read(notes.read_all)
     assert (kept["before"], kept["after"], "not JSON" in kept) == (1, 2, False)

@@ -5,7 +5,6 @@ import pytest
 from sqlalchemy import text
 
 from app.core.tags import Reading
-from app.runtime import decisions, lab, posting, refits
 from app.storage import assays, events, periods
 from common.quality import Quality
 from tests.support.rig import PERIOD, PLANT, START, Rig, in_loop, process_at
@@ -18,7 +17,7 @@ def same(numbers):
 @pytest.fixture(autouse=True)
 def patient_refits(monkeypatch):
     """On a busy machine a refit would take over later, which is right but not comparable."""
-    monkeypatch.setattr(refits, "QUICK_FIT_S", 100.0)
+    monkeypatch.setattr("app.runtime.sensors.live.QUICK_FIT_S", 100.0)
 
 
 def run_sql(rig, statement):
@@ -58,22 +57,20 @@ async def test_replay_repeats_any_order_of_arrival(tmp_path, monkeypatch, seed):
     async with Rig(tmp_path) as rig:
         await rig.operate(16)
         for _ in range(60):
-            monkeypatch.setattr(refits, "QUICK_FIT_S", rng.choice([0.0, 100.0]))
+            monkeypatch.setattr("app.runtime.sensors.live.QUICK_FIT_S", rng.choice([0.0, 100.0]))
             air, level, _ = process_at(rig.now)
             if rng.random() < 0.8:
                 await rig.post(air=air, level=level)
             if rng.random() < 0.3:
                 then = rig.now - rng.uniform(1, 20) * PERIOD
-                await posting.post_readings(
-                    rig.service, [("air", Reading(process_at(then)[0], then))]
-                )
+                await rig.service.inputs.post([("air", Reading(process_at(then)[0], then))])
             for _ in range(rng.integers(3)):
                 then = rig.now - rng.uniform(0, 6) * PERIOD
                 start = then - 3 * PERIOD if rng.random() < 0.1 else None
                 offered = assays.StoredAssay(
                     tag="grade", sampled_at=then, value=process_at(then)[2], sampled_from=start
                 )
-                await lab.post(rig.service, offered, "test")
+                await rig.service.lab.post(offered, "test")
             rig.now += rng.uniform(0.2, 3) * PERIOD
         await rig.settle()
         live = await rig.estimate()
@@ -92,12 +89,12 @@ async def test_an_amendment_or_a_void_leaves_no_trace_in_the_model(tmp_path):
         posted = await rig.operate(50, lambda step, grade: grade + (step in (35, 42)))
         assert await rig.estimate() != same(expected)
         tags, span = [rig.service.tags["grade"]], (START, rig.now)
-        await rig.service.archive.flush()
+        await rig.service.writer.flush()
         published = await rig.database.read(periods.read, tags, PERIOD, span)
 
-        await lab.amend(rig.service, posted[35].id, {"voided": True}, "chemist")
-        amended = await lab.amend(
-            rig.service, posted[42].id, {"value": posted[42].value - 1}, "chemist"
+        await rig.service.lab.amend(posted[35].id, {"voided": True}, "chemist")
+        amended = await rig.service.lab.amend(
+            posted[42].id, {"value": posted[42].value - 1}, "chemist"
         )
 
         assert amended.assay.status == "used"
@@ -118,7 +115,7 @@ async def test_a_rollback_is_a_freeze_made_in_time(tmp_path):
 
     async with Rig(tmp_path / "in time") as early:
         await early.operate(41)
-        await decisions.freeze(early.service, "grade", True, "engineer", "")
+        await early.service.decisions.freeze("grade", True, "engineer", "")
         frozen_at = early.now + 1
         await early.operate(15, spoiled)
         expected = await early.estimate()
@@ -127,12 +124,12 @@ async def test_a_rollback_is_a_freeze_made_in_time(tmp_path):
         await rig.operate(56, spoiled)
         unfrozen = await rig.estimate()
         assert unfrozen != same(expected)
-        await decisions.roll_back(rig.service, "grade", frozen_at, "engineer", "")
+        await rig.service.decisions.roll_back("grade", frozen_at, "engineer", "")
         assert await rig.estimate() == same(expected)
     async with Rig(tmp_path / "too late", now=rig.now) as rig:
         sensor = rig.service.sensors["grade"]
         assert await sensor.ask(lambda engine: engine.summary().frozen)
-        await decisions.freeze(rig.service, "grade", False, "engineer", "")
+        await rig.service.decisions.freeze("grade", False, "engineer", "")
         assert not await sensor.ask(lambda engine: engine.summary().frozen)
 
 
@@ -143,13 +140,13 @@ async def test_a_span_can_be_excluded_and_included_again(tmp_path):
         before = await rig.estimate()
         span = (posted[30].sampled_at - 1, posted[33].sampled_at)
 
-        exclusion = await decisions.exclude(rig.service, "grade", span, "engineer", "a lab fault")
-        await rig.service.archive.flush()
+        exclusion = await rig.service.decisions.exclude("grade", *span, "engineer", "a lab fault")
+        await rig.service.writer.flush()
         excluded = await rig.database.read(assays.find, assays.Search(status="excluded"))
         assert {assay.id for assay in excluded} == {posted[step].id for step in range(30, 34)}
         assert await rig.estimate() != same(before)
 
-        await decisions.include(rig.service, "grade", exclusion.id, "engineer")
+        await rig.service.decisions.include("grade", exclusion.id, "engineer")
         assert await rig.estimate() == same(before)
 
 

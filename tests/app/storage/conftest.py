@@ -8,5 +8,5 @@ from app.storage.database import open_database
 
 @pytest.fixture
 def database(tmp_path, database_section):
-    with closing(open_database(parse_plant(database_section, tmp_path).database_url())) as opened:
+    with closing(open_database(parse_plant(database_section, tmp_path))) as opened:
         yield opened

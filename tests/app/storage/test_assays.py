@@ -8,7 +8,7 @@ ASSAY = StoredAssay(tag="grade", sampled_at=1773464400.123456, value=24.31, samp
 
 def verdicts(database, *offered):
     with database.writing() as connection:
-        return [(filing.verdict, filing.assay.id) for filing in assays.file(connection, offered)]
+        return [(filing.status, filing.assay.id) for filing in assays.file(connection, offered)]
 
 
 def test_an_assay_is_known_by_tag_time_and_sample(database):

@@ -13,7 +13,7 @@ import app.storage.schema  # noqa: F401  (its table joins the metadata)
 from app.core.errors import InputError
 from app.core.roles import Role
 from app.storage import tokens
-from app.storage.database import StorageError, open_database, sqlite_file
+from app.storage.database import StorageError, sqlite_file
 from app.storage.lock import DataLock
 from app.storage.schema import metadata
 
@@ -27,7 +27,7 @@ def test_a_newer_format_is_refused(database):
     with database.writing() as connection:
         connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
     with pytest.raises(InputError, match="newer release"):
-        open_database(database.url)
+        database.migrate()
     with database.reading() as connection:
         assert connection.scalar(text("SELECT version_num FROM alembic_version")) == "9999"
 
@@ -38,7 +38,7 @@ def test_a_newer_file_is_left_untouched(tmp_path):
         connection.executescript("CREATE TABLE alembic_version AS SELECT '9999' AS version_num")
     before = hashlib.sha256(path.read_bytes()).digest()
     with pytest.raises(InputError, match="left untouched"):
-        open_database(sqlite_file(path).url)
+        sqlite_file(path).migrate()
     assert hashlib.sha256(path.read_bytes()).digest() == before
 
 
@@ -46,7 +46,7 @@ def test_a_file_that_is_no_database_is_named(tmp_path):
     path = tmp_path / "gradecast.db"
     path.write_text("not a database, but long enough to be read as one" * 10)
     with pytest.raises(StorageError, match=r"gradecast\.db cannot be used: file is not a database"):
-        open_database(sqlite_file(path).url)
+        sqlite_file(path).migrate()
 
 
 def test_only_a_digest_of_a_token_is_stored(database):

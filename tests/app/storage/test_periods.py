@@ -4,7 +4,7 @@ import pytest
 from app.core.periods import Means
 from app.core.tags import Tag
 from app.storage import periods, trends
-from app.storage.periods import Shelves
+from app.storage.periods import Layouts
 
 A, B, C = (Tag(f"cell.{name}", "camera", "") for name in "abc")
 DAY = 86400.0
@@ -12,7 +12,7 @@ START = 20_000 * DAY
 
 
 def store(database, tags, ends, numbers, period=60.0, batch=0, arrived_at=None):
-    (layout,) = Shelves(database, tags, period).layouts
+    (layout,) = Layouts(database, tags, period).all
     means = Means.good(np.array(ends, float), np.array(numbers, float).reshape(len(ends), -1))
     with database.writing() as connection:
         periods.add(connection, [(layout, means)], batch, arrived_at)
@@ -49,11 +49,11 @@ def test_a_late_value_counts_only_from_its_arrival(database):
 def test_inputs_share_rows_and_keep_their_history_when_one_is_added(database):
     inputs = [Tag(f"input{number}", "input", "") for number in range(30)]
     for end, tags in ((60.0, inputs[1:]), (120.0, inputs)):
-        shelves = Shelves(database, tags, 60.0)
+        layouts = Layouts(database, tags, 60.0)
         values = [
             Means.good(np.array([end]), np.array([[end + inputs.index(tag)]])) for tag in tags
         ]
-        blocks = shelves.arrange(zip(([tag.name] for tag in tags), values, strict=True))
+        blocks = layouts.arrange(zip(([tag.name] for tag in tags), values, strict=True))
         assert len(blocks) == 2
         with database.writing() as connection:
             periods.add(connection, blocks, 0)

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from app.tools.demo.examples import example_on
-from app.tools.demo.simulation import Simulation
+from app.tools.demo.simulation import Simulation, example_on
 from app.tools.simulator.smelter import Smelter
 
 

@@ -4,10 +4,12 @@ from hypothesis import strategies as st
 
 from app.config.alarms import AlarmConfig
 from app.config.loading import parse_plant
+from app.core.alarms import Finding
 from app.core.errors import InputError
 from app.core.tags import Reading
+from app.parts import catalogue_of
 from app.parts.alarms import conditions
-from app.parts.alarms.latch import Latch
+from app.parts.alarms.watch import Latch
 from common.quality import Quality
 from models.metrics import Accuracy
 from models.results import Summary
@@ -56,7 +58,7 @@ def test_a_jump_to_the_other_limit_is_a_new_alarm():
 
 def test_a_camera_that_comes_and_goes_is_one_alarm():
     latch = Latch(0, settling=3)
-    findings = [conditions.Finding("lost" if gone == "x" else "") for gone in "x..x...x....."]
+    findings = [Finding("lost" if gone == "x" else "") for gone in "x..x...x....."]
     changes = {at: latch.follow(finding, at, at) for at, finding in enumerate(findings)}
     assert {at: change for at, change in changes.items() if change} == {0: "raised", 11: "cleared"}
 
@@ -105,4 +107,6 @@ def test_a_worse_model_is_reported_with_its_ratio():
 )
 def test_a_wrong_alarm_is_refused_by_name(tmp_path, lines, words):
     with pytest.raises(InputError, match=words):
-        parse_plant(f"[inputs.level]\nrange = [0, 500]\n[alarms.a]\n{lines}", tmp_path)
+        catalogue_of(
+            parse_plant(f"[inputs.level]\nrange = [0, 500]\n[alarms.a]\n{lines}", tmp_path)
+        )

@@ -2,8 +2,8 @@ import pytest
 
 from app.config.separators import SeparatorConfig
 from app.core.tags import Reading, Tag, TagTable
+from app.parts.separators.comparisons import comparisons
 from app.parts.separators.live import predicted
-from app.parts.separators.tags import comparisons
 from common.quality import Quality
 from models.physics.separation import EFFICIENCY, Record
 from models.results import ScoredAssay

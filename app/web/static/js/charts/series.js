@@ -61,7 +61,7 @@ async function loadComputed(scope, id, [from, to]) {
 
 /** A prediction's points, each with its `lower` and `upper`, and its assays. */
 export async function loadGrade(scope, plant, id, range, most) {
-  const tags = [id, plant.part(id, "lower"), plant.part(id, "upper")];
+  const tags = [id, plant.companion(id, "lower"), plant.companion(id, "upper")];
   const [assays, points, lower, upper] = await Promise.all([
     loadAssays(scope, id, range).then((found) =>
       found.length ? found : loadComputed(scope, id, range),

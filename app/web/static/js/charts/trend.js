@@ -188,7 +188,7 @@ function figure(lanes, range, mark, { width, height }) {
 
 /** Values that the scale takes in, so that a steady line's noise does not look like an upset. */
 function leastRange({ tag, points }) {
-  if (tag.name.endsWith(".correction")) return [0];
+  if (tag.role === "correction") return [0];
   const values = points.flatMap(({ value }) => value ?? []);
   if (tag.kind !== "camera" || !values.length) return [];
   const middle = (Math.min(...values) + Math.max(...values)) / 2;

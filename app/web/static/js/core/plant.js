@@ -4,10 +4,6 @@ import { call } from "./api.js";
 import { link } from "./link.js";
 import { SECOND, setZone } from "./time.js";
 
-const SENSOR_PARTS =
-  /\.(\w+_)?(lower|upper|last_assay)$|\.(correction|quality|estimate|live_share|assay_age|weight_.*)$/;
-const CAMERA_PARTS = /\.(quality|overloaded)$/;
-
 export const groupOf = (tag) => tag.split(".")[0];
 
 export class Plant {
@@ -32,9 +28,10 @@ export class Plant {
     this.sensors = [...this.inputsOf.keys()];
     this.tag = new Map(settings.tags.map((tag) => [tag.name, tag]));
     // A separator's figures are predictions too, worked out from those of sensors.
-    this.figures = this.named(({ name }) => this.tag.has(`${name}_lower`) && name.includes("."));
+    this.figures = this.named(({ name, role }) => role === "prediction" && !this.inputsOf.has(name));
     this.predictions = [...this.figures, ...this.sensors];
-    this.derived = this.#derived();
+    // What is computed beside the sensors, such as a furnace's slag.
+    this.derived = this.named(({ kind, role }) => kind === "sensor" && role === "value");
     this.stations = [...new Set(this.named((tag) => tag.kind === "spectra").map(groupOf))];
   }
 
@@ -46,7 +43,7 @@ export class Plant {
   unit = (name) => this.tag.get(name)?.unit ?? "";
 
   /** The tag of a prediction's "lower", "upper" or "last_assay". */
-  part = (id, name) => `${id}${this.inputsOf.has(id) ? "." : "_"}${name}`;
+  companion = (id, role) => this.tags.find((tag) => tag.belongs_to === id && tag.role === role).name;
 
   camerasOf = (sensor) =>
     [...new Set(this.inputsOf.get(sensor)?.map(groupOf))].filter((id) => this.cameras.includes(id));
@@ -54,20 +51,10 @@ export class Plant {
   sensorsOf = (camera) => this.sensors.filter((sensor) => this.camerasOf(sensor).includes(camera));
 
   featuresOf = (camera) =>
-    this.named(
-      ({ name, kind }) => kind === "camera" && groupOf(name) === camera && !CAMERA_PARTS.test(name),
-    );
+    this.named(({ name, role }) => role === "feature" && groupOf(name) === camera);
 
   /** The twin in millimetres, where the camera has a scale. */
   feature(camera, name) {
     return this.tag.has(`${camera}.${name}_mm`) ? `${camera}.${name}_mm` : `${camera}.${name}`;
-  }
-
-  /** What is computed beside the sensors, such as a furnace's slag. */
-  #derived() {
-    return this.named(
-      ({ name, kind }) =>
-        kind === "sensor" && !this.predictions.includes(name) && !SENSOR_PARTS.test(name),
-    );
   }
 }

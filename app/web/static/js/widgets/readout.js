@@ -27,7 +27,7 @@ export function sensorReadout(scope, plant, id) {
   const unit = plant.unit(id);
   const quality = qualityParts();
   const [number, interval, assay, age] = [h("span.number"), h("b"), h("b"), h("span.age")];
-  const names = [id, ...["lower", "upper", "last_assay"].map((part) => plant.part(id, part))];
+  const names = [id, ...["lower", "upper", "last_assay"].map((part) => plant.companion(id, part))];
   scope.tags(names, (read) => {
     const [grade, lower, upper, last] = names.map(read);
     const decimals = gradeDecimals(grade.value ?? last.value);

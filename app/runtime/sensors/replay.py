@@ -10,18 +10,15 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from sqlalchemy import Connection
 
-from app.core.tags import Tag
-from app.runtime import revisions
 from app.runtime.catalogue import SensorPlan
 from app.runtime.fitting import FitFailedError
+from app.runtime.sensors import revisions
 from app.storage import assays, checkpoints, events, periods
 from app.storage.assays import StoredAssay
 from app.storage.checkpoints import Checkpoint
-from app.storage.database import Database, StorageError
-from app.storage.events import Record
-from app.storage.schema import periods as periods_table
+from app.storage.database import Connection, Database, StorageError
+from app.storage.events import StoredEvent
 from models.events import Assay, Event, Periods
 from models.results import AssayOutcome
 from models.sensor import SoftSensor
@@ -35,8 +32,7 @@ Fitter = Callable[[Callable[[], Any]], Any]
 _PERIODS_AT_ONCE = 20_000
 
 
-def here(job: Callable[[], T]) -> T:
-    """Fit in the calling process."""
+def _fit_here(job: Callable[[], T]) -> T:
     return job()
 
 
@@ -56,19 +52,17 @@ def assay_event(stored: StoredAssay) -> Assay:
 
 
 def with_recalled(
-    connection: Connection,
-    assay: Assay,
-    span: tuple[float, float],
-    tags: Sequence[Tag],
-    period: float,
+    connection: Connection, plan: SensorPlan, assay: Assay, span: tuple[float, float]
 ) -> Assay:
-    means = periods.read(connection, tags, period, (span[0] - period, span[1]), known_at=assay.at)
+    """The assay, with the stored means of a span that the engine no longer holds."""
+    period, (start, end) = plan.spec.period, span
+    means = periods.read(connection, plan.columns, period, (start - period, end), known_at=assay.at)
     return replace(assay, recalled=Periods(assay.at, means.ends, means.numbers))
 
 
-def checkpoint_of(sensor: SoftSensor, at: float, revision: int) -> Checkpoint:
+def checkpoint_of(plan: SensorPlan, sensor: SoftSensor, at: float, revision: int) -> Checkpoint:
     state = checkpoints.pack(sensor.state())
-    return Checkpoint(sensor.spec.tag, at, revision, revisions.code_fingerprint(sensor.spec), state)
+    return Checkpoint(sensor.spec.tag, at, revision, revisions.checkpoint_fingerprint(plan), state)
 
 
 class Replay:
@@ -80,26 +74,25 @@ class Replay:
         database: Database,
         plan: SensorPlan,
         now: float,
-        fit: Fitter = here,
+        fit: Fitter = _fit_here,
         watch: Callable[["Replay"], None] = lambda _: None,
     ) -> None:
-        self._database, self._columns, self._answers_for = database, plan.columns, plan.answers_for
+        self._database, self._plan, self._columns = database, plan, plan.columns
         self._spec = spec = plan.spec
         self._fit, self._watch = fit, watch
         self._outcomes: dict[int, AssayOutcome] = {}
-        self._refits: dict[float, deque[Record]] = defaultdict(deque)
+        self._refits: dict[float, deque[StoredEvent]] = defaultdict(deque)
         with database.reading() as connection:
             known = events.revisions(connection, spec.assay_tags)
-            fingerprint = revisions.code_fingerprint(spec)
+            fingerprint = revisions.checkpoint_fingerprint(plan)
             saved = checkpoints.newest_valid(connection, spec.tag, fingerprint, known, now)
-        self.revision = max((record.id for record in known), default=0)
+        self.revision = max((event.id for event in known), default=0)
         decided = revisions.freezes(known, spec.tag)
         # After the clock went back, the latest decision holds from now until its own time comes.
         ahead = [freeze for freeze in decided if freeze.at > now]
         self._freezes = [freeze for freeze in decided if freeze.at <= now]
         self._freezes += [replace(freeze, at=now) for freeze in ahead[-1:]]
         self.valid_until = min((freeze.at for freeze in ahead), default=math.inf)
-        self.lacks_assays = False  # those that lie ahead; for the caller to find out
         if saved and (restored := self._restore(saved)):
             self.sensor, self.position, applied = restored, saved.at, saved.revision
             self._note(restored.held_outcomes())
@@ -124,9 +117,13 @@ class Replay:
         """Store what became of each assay, with a checkpoint. A full disk only costs time."""
         with contextlib.suppress(StorageError):
             settled = self.sensor.fit_job is None and self.valid_until == math.inf
-            saved = checkpoint_of(self.sensor, self.position, self.revision) if settled else None
+            saved = (
+                checkpoint_of(self._plan, self.sensor, self.position, self.revision)
+                if settled
+                else None
+            )
             with self._database.writing() as connection:
-                assays.note_outcomes(connection, self.outcomes, self._answers_for)
+                assays.note_outcomes(connection, self.outcomes, self._plan.answers_for)
                 if saved:
                     checkpoints.save(connection, saved)
 
@@ -156,7 +153,7 @@ class Replay:
                     ends = on_time.ends[taken:due]
                     self._apply(Periods(float(ends[-1]), ends, on_time.numbers[taken:due]))
                     taken = due
-                if isinstance(event, Record):
+                if isinstance(event, StoredEvent):
                     self._take_over(event)
                 elif event:
                     self._apply(event)
@@ -165,12 +162,12 @@ class Replay:
 
     def _end_of_stretch(self, connection: Connection, until: float) -> float:
         stored = periods.layouts_holding(connection, self._columns)
-        first = periods.first_end_after(connection, periods_table, stored, self.position)
+        first = periods.first_end_after(connection, stored, self.position)
         return min(until, (first or math.inf) + _PERIODS_AT_ONCE * self._spec.period)
 
     def _other_events(
         self, connection: Connection, span: tuple[float, float]
-    ) -> Iterator[Event | Record]:
+    ) -> Iterator[Event | StoredEvent]:
         after, until = span
         yield from (freeze for freeze in self._freezes if after < freeze.at <= until)
         for at, late in periods.read_late(connection, self._columns, self._spec.period, span):
@@ -181,18 +178,18 @@ class Replay:
         # A refit that was slow or failed in the service does the same here.
         refits = events.refits(connection, self._spec.tag, after)
         self._refits.clear()
-        for record in refits:  # one event can lead to several refits, one after another
-            self._refits[record.detail["asked_at"]].append(record)
-        yield from (record for record in refits if record.detail["asked_at"] < record.at <= until)
+        for event in refits:  # one event can lead to several refits, one after another
+            self._refits[event.detail["asked_at"]].append(event)
+        yield from (event for event in refits if event.detail["asked_at"] < event.at <= until)
 
     def _apply(self, event: Event) -> None:
         if isinstance(event, Assay) and (span := self.sensor.span_to_recall(event)):
             with self._database.reading() as connection:
-                event = with_recalled(connection, event, span, self._columns, self._spec.period)
+                event = with_recalled(connection, self._plan, event, span)
         self._note(self.sensor.apply(event))
         self._refit_at_once(event.at)
 
-    def _take_over(self, refit: Record) -> None:
+    def _take_over(self, refit: StoredEvent) -> None:
         if self.sensor.fit_job and self.sensor.fit_job.asked_at == refit.detail["asked_at"]:
             self._finish(refit.detail["problem"], refit.at)
             self._refit_at_once(refit.at)

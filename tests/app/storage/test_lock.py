@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import make_url, text
 
 from app.core.errors import InputError
-from app.runtime import upkeep
+from app.storage import lock as locks
 from app.storage.database import Database
 from app.storage.lock import DataLock
 from tests.support import wait_for
@@ -37,7 +37,7 @@ def holders(database):
 
 @pytest.fixture
 def network(postgres, tmp_path, monkeypatch):
-    monkeypatch.setattr(upkeep, "LOCK_EVERY_S", 0.2)
+    monkeypatch.setattr(locks, "RENEW_EVERY_S", 0.2)
     url = make_url(postgres.new_database())
     with (
         Relay(postgres.port) as relay,
@@ -61,7 +61,7 @@ def test_the_lock_is_taken_back_from_our_own_lost_session(network, tmp_path):
 
     async def serve():
         async with asyncio.TaskGroup() as tasks:
-            holding = tasks.create_task(upkeep.hold_lock(lock))
+            holding = tasks.create_task(lock.keep())
             await asyncio.to_thread(cut_and_mend)
             holding.cancel()
 
@@ -76,7 +76,7 @@ def test_a_service_stops_if_another_took_its_database_meanwhile(network, tmp_pat
     relay.let_server_notice()
     wait_for(lambda: not holders(direct))
     with DataLock(tmp_path / "second", direct), pytest.raises(InputError, match="already using"):
-        asyncio.run(upkeep.hold_lock(lock))
+        asyncio.run(lock.keep())
 
 
 def test_the_server_notices_a_lost_session_before_the_service_gives_up(postgres):
@@ -85,4 +85,4 @@ def test_the_server_notices_a_lost_session_before_the_service_gives_up(postgres)
             int(held.scalar(text(f"SHOW tcp_keepalives_{name}")))
             for name in ("idle", "interval", "count")
         )
-    assert 0 < idle + interval * count < upkeep.LOCK_EVERY_S * upkeep.LOCK_PATIENCE / 2
+    assert 0 < idle + interval * count < locks.RENEW_EVERY_S * locks.MOST_REFUSALS / 2

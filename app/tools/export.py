@@ -1,41 +1,16 @@
-"""Stored data as CSV. What is exported can be imported again."""
+"""Stored period means as CSV that can be imported again."""
 
 import math
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from sqlalchemy import Connection
-
 from app.core.tags import Tag
 from app.core.times import iso
-from app.storage import assays, periods
-from app.storage.schema import periods as periods_table
+from app.storage import periods
+from app.storage.database import Connection
 from app.tables.export import write_csv
 
 _PERIODS_AT_ONCE = 10_000
-
-
-def write_assays(connection: Connection, file: TextIO, search: assays.Search) -> int:
-    header = ("tag", "sampled_at", "value", "qualifier", "sample_id", "sampled_from")
-    header_end = ("received_at", "status", "predicted", "entered_by")
-    found = assays.find(connection, search)
-    rows = (
-        (
-            assay.tag,
-            iso(assay.sampled_at),
-            assay.value,
-            assay.qualifier,
-            assay.sample_id,
-            assay.sampled_from and iso(assay.sampled_from),
-            iso(assay.received_at),
-            assay.status,
-            assay.predicted,
-            assay.entered_by,
-        )
-        for assay in reversed(found)
-    )
-    write_csv(file, (*header, *header_end), rows)
-    return len(found)
 
 
 def write_history(
@@ -53,7 +28,7 @@ def write_history(
         after, until = span
         longest = max((layout.period for layout in layouts), default=period)
         while after < until:
-            first = periods.first_end_after(connection, periods_table, layouts, after)
+            first = periods.first_end_after(connection, layouts, after)
             if first is None:
                 return
             stop = min(until, max(after, first - longest) + max(_PERIODS_AT_ONCE * period, longest))

@@ -1,0 +1,65 @@
+"""The interface through which each kind of plant equipment joins the service."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+from app.config.plant import Plant
+from app.core.alarms import Alarm, Condition
+from app.core.tags import Tag, TagTable
+from app.runtime.catalogue import Catalogue
+
+if TYPE_CHECKING:
+    from app.runtime.sensors.group import Sensors
+    from app.runtime.writer import Writer
+
+# Tries one thing. It returns a line on what it found, or raises InputError or OSError.
+Check = Callable[[], str]
+
+
+class Task(Protocol):
+    async def run(self) -> None:
+        """Until cancelled."""
+
+
+@dataclass(frozen=True)
+class PartContext:
+    """What a part may use of the running service."""
+
+    catalogue: Catalogue
+    tags: TagTable
+    clock: Callable[[], float]
+    writer: "Writer"
+    sensors: "Sensors"
+    # A part adds the condition of each of its alarms here, by the alarm's name.
+    conditions: dict[str, Condition] = field(default_factory=dict)
+
+
+class Part:
+    """A part overrides what it has. Each method raises InputError for a setting that cannot work.
+
+    Every command that lists tags loads every part, so `checks` and `start` import what is heavy.
+    """
+
+    def __init__(self, plant: Plant) -> None:
+        self.plant = plant
+
+    def measured_tags(self) -> Iterable[Tag]:
+        """The tags that sensors may learn from."""
+        return ()
+
+    def tags(self, catalogue: Catalogue) -> Iterable[Tag]:
+        """Its other tags. The catalogue holds those of the sensors and of the parts before it."""
+        return ()
+
+    def alarms(self) -> Iterable[Alarm]:
+        return ()
+
+    def checks(self) -> Mapping[str, Check]:
+        """For `gradecast check`, by their place in the plant file."""
+        return {}
+
+    def start(self, context: PartContext) -> Sequence[Task]:
+        """Called in the event loop. The service runs each task, and gives it to the routes that
+        ask for its type."""
+        return ()

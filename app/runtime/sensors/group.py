@@ -1,0 +1,152 @@
+"""All the sensors of a plant: which of them an event concerns, and their latest assays."""
+
+import asyncio
+import contextlib
+from collections.abc import Collection, Iterable, Sequence
+
+from app.core.tags import Reading, TagTable
+from app.runtime.catalogue import Catalogue
+from app.runtime.fitting import Executors
+from app.runtime.sensors.live import LiveSensor
+from app.runtime.sensors.replay import assay_event
+from app.runtime.timeline import Timeline
+from app.runtime.writer import Writer
+from app.storage import assays, events, periods
+from app.storage.database import Connection, StorageError
+from app.storage.periods import Block, Layouts
+from common.quality import Quality
+from models.events import Assay, Periods
+from models.learning.derived import Deriver
+from models.spec import SensorSpec
+
+# An answer waits this long for the model. What was asked for is safe on disk before that.
+ANSWER_WITHIN_S = 20.0
+# Of each tag. The results of one sample come within a few samples of each other.
+_ASSAYS_SEARCHED = 50
+# The kinds of event after which the model in service is in doubt until it is rebuilt.
+_REBUILD_CAUSES = {
+    "amend": "an assay was amended",
+    "void": "an assay was voided",
+    "exclude": "a span was excluded",
+    "include": "an exclusion was lifted",
+    "rollback": "a rollback",
+    "clock": "the clock went back",
+}
+
+
+class Sensors(dict[str, LiveSensor]):
+    """By id. `revision` is the id of the latest correction that is stored now."""
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        tags: TagTable,
+        timeline: Timeline,
+        writer: Writer,
+        layouts: Layouts,
+        executors: Executors,
+        revision: int,
+    ) -> None:
+        for name, plan in catalogue.plans.items():
+            self[name] = LiveSensor(plan, tags, timeline, writer, executors)
+        self._tags, self._clock, self._database = tags, timeline.clock, writer.database
+        self._assayed, self._specs = catalogue.plant.assayed.keys(), catalogue.specs.values()
+        self._layout_ids = {name: layouts.holding(each.plan.columns) for name, each in self.items()}
+        self._revision = revision
+        with self._database.reading() as connection:
+            self._show_assays(_latest_assays(connection, self._assayed, self._specs))
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for sensor in self.values():
+                tasks.create_task(sensor.run())
+            while True:  # `gradecast import` may write to the database too
+                await asyncio.sleep(1.0)
+                await self.notice_revisions()
+
+    def users_of(self, tags: Collection[str]) -> list[LiveSensor]:
+        """The sensors that learn from assays of any of these tags."""
+        return [each for each in self.values() if not each.spec.assay_tags.isdisjoint(tags)]
+
+    def tell_periods(self, at: float, blocks: Sequence[Block]) -> None:
+        """Give each sensor its columns of these means. Call inside `Timeline.event`."""
+        by_layout = {layout.id: (layout, means) for layout, means in blocks}
+        for name, sensor in self.items():
+            columns = sensor.plan.columns
+            pieces = [
+                periods.select_tags(*by_layout[layout_id], columns, None)
+                for layout_id in self._layout_ids[name] & by_layout.keys()
+            ]
+            if pieces:
+                means = periods.merge(pieces, len(columns))
+                sensor.tell(Periods(at, means.ends, means.numbers))
+
+    def rebuild(self, kind: str, subject: str | None = None) -> None:
+        """After an event of that kind has corrected the past of one tag, or of all."""
+        cause = _REBUILD_CAUSES.get(kind)
+        for sensor in self.users_of([subject]) if subject else self.values():
+            sensor.rebuild(f"The model is being rebuilt after {cause}" if cause else "")
+
+    async def notice_revisions(self) -> None:
+        """Rebuild the sensors whose past has been corrected. If the database fails, the next call
+        does it."""
+        with contextlib.suppress(StorageError):
+            found = await self._database.read(events.revisions, None, self._revision)
+            # Another call may have dealt with some meanwhile.
+            if found := [event for event in found if event.id > self._revision]:
+                self._revision = found[-1].id
+                for event in found:
+                    self.rebuild(event.kind, event.subject)
+                await self.show_latest_assays(self._assayed)
+
+    async def show_latest_assays(self, tags: Collection[str]) -> None:
+        self._show_assays(await self._database.read(_latest_assays, tags, self._specs))
+
+    def _show_assays(self, latest: dict[str, Reading | None]) -> None:
+        for tag, reading in latest.items():
+            if tag in self:
+                self[tag].show_assay(reading)
+            else:
+                self._tags.write({tag: reading or Reading.bad(self._clock(), "No assay yet")})
+
+
+async def settled(sensors: Iterable[LiveSensor], within_s: float = ANSWER_WITHIN_S) -> None:
+    """Wait, but no longer than that, until all that the sensors were told has taken effect."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(within_s):
+            for sensor in sensors:
+                await sensor.settled()
+
+
+def derived_values(connection: Connection, spec: SensorSpec) -> dict[float, float]:
+    """What the latest samples give for a derived target, by sampling time. A result posted to the
+    sensor's own tag counts too."""
+    assert spec.derived
+    found = [
+        assay
+        for tag in (spec.tag, *spec.derived.sources)
+        for assay in assays.latest(connection, tag, _ASSAYS_SEARCHED)
+    ]
+    deriver, values = Deriver(), {}
+    for stored in sorted(found, key=lambda assay: (assay.received_at, assay.id)):
+        event = assay_event(stored)
+        result = event if event.tag == spec.tag else deriver.add(spec, event)
+        if isinstance(result, Assay) and result.qualifier is None:
+            values[result.sampled_at] = result.value
+    return values
+
+
+def _latest_assays(
+    connection: Connection, tags: Collection[str], specs: Iterable[SensorSpec]
+) -> dict[str, Reading | None]:
+    latest: dict[str, Reading | None] = dict.fromkeys(tags)
+    for tag in tags:
+        for assay in assays.latest(connection, tag, 1):
+            reason = f"Reported as {assay.qualifier}{assay.value:g}" if assay.qualifier else ""
+            quality = Quality.UNCERTAIN if assay.qualifier else Quality.GOOD
+            latest[tag] = Reading(assay.value, assay.sampled_at, quality, reason)
+    for spec in specs:
+        if spec.derived and not spec.assay_tags.isdisjoint(tags):
+            values = derived_values(connection, spec)
+            latest[spec.tag] = Reading(values[max(values)], max(values)) if values else None
+    return latest
