@@ -144,12 +144,12 @@ def cpu(folder, stream):
     print("Eight cameras, eight sensors, and a subscriber to every feature")
     print("  decoding only, before and after: {:.3f} and {:.3f} cores".format(*baselines))
     print(f"  the service: {sum(shares):.3f} cores, {sum(shares[:8]):.3f} of it in the workers")
-    print(f"  ratio: {sum(shares) / np.mean(baselines):.2f} (target 1.6)")
+    print(f"  ratio: {sum(shares) / np.mean(baselines):.2f}")
     print(f"  measurements: {len(changes) / SECONDS / 8:.2f} a second each, {dropped} dropped")
-    print(f"  time between refreshes: {percentiles(gaps)} (target 1000)")
+    print(f"  time between refreshes: {percentiles(gaps)}")
     print(
         f"  largest worker: {max(each.rss for each in memory) / 1e6:.0f} MB resident, "
-        f"{max(each.uss for each in memory) / 1e6:.0f} MB of it private (target 250)"
+        f"{max(each.uss for each in memory) / 1e6:.0f} MB of it private"
     )
     print(f"  the rest of the service: {own_memory / 1e6:.0f} MB resident")
 
@@ -238,9 +238,9 @@ def time_clients(service, session, watches, clients):
     changes = [each for watch in watches for each in measured(watch.changes(), began + 1)]
     # A frame's time is when it could be decoded, which is only once the next one starts.
     delays = [age_on_delivery(each) + 1 / FRAME_RATE for each in changes]
-    print(f"  frame to OPC UA subscriber: {percentiles(delays)} (target 250)")
-    print(f"  REST tag read: {percentiles(rest_reads)} (target 20)")
-    print(f"  OPC UA tag read: {percentiles(opcua_reads)} (target 20)")
+    print(f"  frame to OPC UA subscriber: {percentiles(delays)}")
+    print(f"  REST tag read: {percentiles(rest_reads)}")
+    print(f"  OPC UA tag read: {percentiles(opcua_reads)}")
 
 
 def burn(core):

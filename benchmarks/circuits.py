@@ -7,7 +7,7 @@ import numpy as np
 
 from app.core.periods import Means
 from app.parts import load_catalogue
-from app.tools.backtest.driver import Driver
+from app.tools.backtest.playback import Playback
 from models.events import Assay
 from models.metrics import accuracy, coverage
 from models.results import ScoredAssay
@@ -37,7 +37,7 @@ def walk(spec, plant, samples, lab_hours):
         for number, (cut, tag, value) in enumerate(cells, 1)
     ]
     means = Means.good(ends, np.column_stack([readings[name] for name in spec.columns]))
-    driver = Driver(spec, means, assays)
+    driver = Playback(spec, means, assays)
     scored = []
     for row, cut in enumerate(cuts.tolist()):
         driver.catch_up(cut, cut)

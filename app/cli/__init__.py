@@ -1,13 +1,8 @@
-"""The `gradecast` command.
+"""The `gradecast` command. Each command imports what is heavy only when it runs."""
 
-Each module here that has a `register(cli)` adds its commands. It imports its heavy parts only
-when one of them runs.
-"""
-
-import importlib
 import os
-import pkgutil
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -15,15 +10,39 @@ from app.core.errors import InputError
 
 
 def build() -> typer.Typer:
+    # Only now, since NumPy reads its number of threads when it is first imported.
+    from app.cli import analyze, backtest, certificates, data, plant, service, spectra, token
+
     cli = typer.Typer(
         help="A real-time soft sensor for mineral plants.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for found in pkgutil.iter_modules(__path__, f"{__name__}."):
-        if register := getattr(importlib.import_module(found.name), "register", None):
-            register(cli)
+    commands: dict[str, Callable[..., None]] = {
+        "analyze": analyze.analyze,
+        "backtest": backtest.backtest,
+        "backup": data.backup,
+        "restore": data.restore,
+        "demo": service.demo,
+        "export": data.export,
+        "import": data.import_table,
+        "init": plant.init,
+        "check": plant.check,
+        "tags": plant.tags,
+        "serve": service.serve,
+        "worker": service.worker,
+    }
+    for name, command in commands.items():
+        cli.command(name)(command)
+    for name, group in {
+        "certificate": certificates.commands,
+        "spectra": spectra.commands,
+        "token": token.commands,
+        "clients": certificates.clients,
+        "servers": certificates.servers,
+    }.items():
+        cli.add_typer(group, name=name)
     return cli
 
 

@@ -133,7 +133,3 @@ def _region(text: str) -> "Box | Polygon":
     if len(numbers) < 6 or len(numbers) % 2:
         return _box(text, "--roi")
     return tuple(zip(numbers[::2], numbers[1::2], strict=True))
-
-
-def register(cli: typer.Typer) -> None:
-    cli.command()(analyze)

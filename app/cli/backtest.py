@@ -18,10 +18,6 @@ Columns = list[str] | None
 _MODEL, _READING = "Model", "Reading the table"
 
 
-def register(cli: typer.Typer) -> None:
-    cli.command()(backtest)
-
-
 def _option(metavar: str, meaning: str, panel: str | None = None) -> object:
     return Option(metavar=metavar, help=meaning, rich_help_panel=panel, show_default=False)
 

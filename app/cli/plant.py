@@ -77,8 +77,3 @@ def tags(
         return write_tag_list(sys.stdout, defined)
     with replacing(out) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
         return write_tag_list(file, defined)
-
-
-def register(cli: typer.Typer) -> None:
-    for command in (init, check, tags):
-        cli.command()(command)

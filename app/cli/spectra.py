@@ -17,13 +17,6 @@ _CLASSES, _HELD_OUT, _READING = "Classes", "Held-out rows", "Reading tables"
 _PREDICTED = ("sample", "class", "confidence", "quality", "reason", "votes", "novelty")
 
 
-def register(cli: typer.Typer) -> None:
-    group = typer.Typer(help="Ore classes from spectra.", no_args_is_help=True)
-    group.command()(train)
-    group.command()(predict)
-    cli.add_typer(group, name="spectra")
-
-
 def _option(metavar: str, meaning: str, panel: str | None = None) -> object:
     return Option(metavar=metavar, help=meaning, rich_help_panel=panel, show_default=False)
 
@@ -151,3 +144,8 @@ def _check_output(out: Path, inputs: list[Path]) -> None:
         raise InputError(f"--out: {out} is a folder: give a file name")
     if out.is_file() and any(path.exists() and out.samefile(path) for path in inputs):
         raise InputError(f"--out: {out} is also an input, and would be overwritten")
+
+
+commands = typer.Typer(help="Ore classes from spectra.", no_args_is_help=True)
+commands.command()(train)
+commands.command()(predict)

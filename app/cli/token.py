@@ -61,7 +61,3 @@ def revoke(name: Name, config: PlantFile = DEFAULT_PLANT_FILE) -> None:
     ):
         tokens.revoke(connection, name, time.time())
     typer.echo(f"Revoked {name}")
-
-
-def register(cli: typer.Typer) -> None:
-    cli.add_typer(commands, name="token")

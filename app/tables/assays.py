@@ -12,8 +12,7 @@ from app.tables.export import unguarded
 from app.tables.numbers import Qualifier, shortened
 from app.tables.options import TableOptions
 from app.tables.reader import read_table
-from app.tables.series import TagRows, TagSplit, split_by_tag
-from app.tables.table import Table
+from app.tables.table import Table, TagRows, TagSplit, split_by_tag
 from app.tables.times import Times
 
 _LIMITS: dict[str, Qualifier] = {"<": "<", ">": ">"}

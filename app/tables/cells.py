@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from app.core.files import DecimalMark
 from app.tables.names import NameIndex, is_unit
-from app.tables.numbers import proven_marks, readings
+from app.tables.numbers import possible_numbers, proven_marks
 from app.tables.times import looks_like_time
 from common.arrays import Floats
 
@@ -70,7 +70,7 @@ class Cells:
 def marks_in(rows: Sequence[Row]) -> set[DecimalMark]:
     """The decimal marks that cells spread evenly over these rows prove."""
     cells = [cell for row in rows for cell in row if "." in cell or "," in cell]
-    return proven_marks(map(readings, cells[:: len(cells) // _CELLS_FOR_THE_MARK + 1]))
+    return proven_marks(map(possible_numbers, cells[:: len(cells) // _CELLS_FOR_THE_MARK + 1]))
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ def _is_remark(cells: Row) -> bool:
 
 
 def _has_values(cells: Row) -> bool:
-    return any(readings(cell) or looks_like_time(cell) for cell in _cells_to_check(cells))
+    return any(possible_numbers(cell) or looks_like_time(cell) for cell in _cells_to_check(cells))
 
 
 def _is_units(row: Row, below: Sequence[Row]) -> bool:
@@ -145,7 +145,7 @@ def _is_units(row: Row, below: Sequence[Row]) -> bool:
         return False
     units = sum(
         (is_unit(cell) or cell[0] in "([-")
-        and any(readings(data[index]) for data in below[:20] if index < len(data))
+        and any(possible_numbers(data[index]) for data in below[:20] if index < len(data))
         for index, cell in enumerate(row)
         if cell
     )

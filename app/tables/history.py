@@ -18,8 +18,7 @@ from app.tables import names
 from app.tables.assays import LabSheet, SampleColumns
 from app.tables.options import TableOptions
 from app.tables.reader import read_table
-from app.tables.series import TagSplit, split_by_tag
-from app.tables.table import Table
+from app.tables.table import Table, TagSplit, split_by_tag
 from common.arrays import Floats, Indices, Mask
 
 # Real assays repeat by chance, or when the lab reports every other row; a held one runs longer.

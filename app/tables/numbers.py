@@ -35,7 +35,7 @@ class Result(NamedTuple):
 Meanings = dict[DecimalMark, Result]
 
 
-def readings(text: str) -> Meanings:
+def possible_numbers(text: str) -> Meanings:
     """What a cell means under each decimal mark that fits it. Empty if it is no number."""
     if len(text) > _LONGEST_CELL:
         return {}
@@ -87,7 +87,7 @@ def choose(text: str, meanings: Meanings, mark: DecimalMark | None) -> Result:
 
 def parse_result(text: str, decimal: DecimalMark | None = None) -> Result:
     """One typed result. Nobody types thousands marks, so a lone point or comma is decimal."""
-    meanings = readings(text)
+    meanings = possible_numbers(text)
     if not meanings:
         raise InputError(f"{shortened(text)!r} is not a number")
     typed: DecimalMark = "," if "," in text else "."

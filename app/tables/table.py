@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 from app.core.errors import InputError
 from app.core.files import DecimalMark
 from app.core.tags import LARGEST_VALUE
+from app.tables import names
 from app.tables.cells import Column, Texts
 from app.tables.names import NameIndex, bare_name
 from app.tables.numbers import (
     Qualifier,
     choose,
+    possible_numbers,
     proven_marks,
-    readings,
     shortened,
     with_leading_minus,
     without_unit,
@@ -109,7 +110,7 @@ class Table:
         codes, distinct = pd.factorize(column.text[positions])
         spelled = [with_leading_minus(text) for text in distinct] if process else list(distinct)
         spelled, unit = self._without_shared_unit(name, spelled)
-        meanings = [readings(text) for text in spelled]
+        meanings = [possible_numbers(text) for text in spelled]
         proven = proven_marks(meanings)
         mark = proven.pop() if len(proven) == 1 else self.decimal or self.options.decimal
         parsed = np.full(len(distinct), np.nan)
@@ -138,7 +139,7 @@ class Table:
         units = {unit for _, unit in split if unit}
         if len(units) != 1:
             return texts, ""
-        has_bare = np.isfinite(self.columns[name].plain).any() or any(map(readings, texts))
+        has_bare = np.isfinite(self.columns[name].plain).any() or any(map(possible_numbers, texts))
         if has_bare and units != {self.units[name]}:
             return texts, ""
         return [number for number, _ in split], units.pop()
@@ -175,8 +176,107 @@ class Table:
         column = self.columns[name]
         numbers, texts = column.plain, column.texts_only()
         first = next(filter(None, texts), "")
-        if readings(first):  # day numbers that were kept as text
+        if possible_numbers(first):  # day numbers that were kept as text
             numbers = replace(self, decimal=self.decimal or ".").numbers(name).values
         known = ~np.isnan(numbers)
         texts[known] = numbers_as_times(numbers[known])
         return texts
+
+
+_PARTS_PER_MILLION = {"%": 1e4, "wt%": 1e4, "pct": 1e4, "ppm": 1, "g/t": 1, "mg/kg": 1, "ppb": 1e-3}
+
+
+@dataclass(frozen=True)
+class TagRows:
+    heading: str  # the tag as the file spells it
+    positions: NDArray[np.intp]  # in the table
+    numbers: Numbers  # by place in `positions`
+
+
+@dataclass(frozen=True)
+class TagSplit:
+    times: Times  # by position in the table
+    tags: dict[str, TagRows]
+    unmatched: list[str]  # columns, or a long table's tags, that mean nothing here
+    is_long: bool = False
+
+
+def time_columns(table: Table, name: str | None = None) -> tuple[str, str | None]:
+    """The column of times, or those of the date and the time of day."""
+    date, time = table.find(*names.DATE), table.find(*names.TIME)
+    if name is not None and name not in (date, time):
+        return name, None
+    if date and time and table.holds_times_of_day(time):
+        return date, time
+    if found := name or time or date:
+        return found, None
+    # No heading tells, so try the first columns of text. Any order of day and month does for that.
+    options = replace(table.options, date_order=table.options.date_order or "dmy")
+    first_rows = replace(table.take(np.arange(min(len(table), 20))), options=options)
+    for column in [name for name in table.names if table.columns[name].text is not None][:3]:
+        if np.isfinite(first_rows.times(column).seconds).mean() > 0.5:
+            return column, None
+    raise InputError(f"{table.source} has no column of times: name one 'sampled_at' or 'time'")
+
+
+def long_columns(table: Table) -> tuple[str, str] | None:
+    """The columns of tags and of values, if the table has a row for each value."""
+    tag, value = table.find(*names.TAG), table.find(*names.VALUE)
+    return (tag, value) if tag and value else None
+
+
+def split_by_tag(
+    table: Table,
+    tags: Mapping[str, str] | None,
+    *,
+    time: str | None = None,
+    assayed: Collection[str] = (),
+) -> TagSplit:
+    """`tags` maps each wanted tag to its unit. With None, every tag of the file is taken.
+
+    A column in another unit of concentration is refused. Tags not in `assayed` are process values.
+    """
+    timing = time_columns(table, time)
+    is_wide = tags is not None and any(map(NameIndex(tags).find, table.names))
+    if long := None if is_wide else long_columns(table):
+        codes, headings = pd.factorize(table.texts(long[0]))
+        times = table.times(*timing, series=codes)
+        groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        sources = {str(h): (long[1], rows) for h, rows in zip(headings, groups, strict=True)}
+    else:
+        times = table.times(*timing)
+        every_row = np.arange(len(table))
+        sources = {name: (name, every_row) for name in table.names if name not in timing}
+    known, roles = NameIndex(sources if tags is None else tags), NameIndex(names.ROLES)
+    unit_column = table.find(*names.UNIT) if long else None
+    found: dict[str, TagRows] = {}
+    unmatched = []
+    for heading, (column, positions) in sources.items():
+        tag = known.find(heading if tags is None else table.repeated_names.get(heading, heading))
+        if tag is None:
+            if long or not roles.find(heading):
+                unmatched.append(shortened(heading) or "(no tag)")
+            continue
+        if tag in found and not long:
+            raise InputError(
+                f"{table.source}: the columns {found[tag].heading!r} and {heading!r} are both {tag}"
+            )
+        if tag in found:  # one tag in two spellings
+            positions = np.union1d(found[tag].positions, positions)
+        own_rows = replace(table, columns={column: table.columns[column]}).take(positions)
+        found[tag] = TagRows(
+            heading, positions, own_rows.numbers(column, process=tag not in assayed)
+        )
+        if tags is not None:
+            units = {names.split_unit(heading)[1], table.units[column], found[tag].numbers.unit}
+            if unit_column:
+                units |= set(table.columns[unit_column].take(positions).texts())
+            _check_units(table.source, tag, tags[tag], units)
+    return TagSplit(times, found, unmatched, bool(long))
+
+
+def _check_units(source: str, tag: str, own: str, given: set[str]) -> None:
+    scale = _PARTS_PER_MILLION.get(own.lower().replace(" ", ""))
+    for unit in given:
+        if scale and _PARTS_PER_MILLION.get(unit.lower().replace(" ", ""), scale) != scale:
+            raise InputError(f"{source} gives {tag} in {unit}, but its unit is {own}: convert it")

@@ -8,7 +8,7 @@ import numpy as np
 
 from app.core.errors import InputError
 from app.tables.export import unguarded
-from app.tables.numbers import Qualifier, readings, shortened
+from app.tables.numbers import Qualifier, possible_numbers, shortened
 from common.arrays import Floats
 
 _MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "-", "?")
@@ -46,8 +46,10 @@ def distinct(labels: Iterable[str]) -> list[str]:
 
 def natural_order(classes: Sequence[str]) -> list[str] | None:
     """Numbers, single letters, and names such as G1 and G2 have one."""
-    if all(map(readings, classes)):
-        return sorted(classes, key=lambda name: min(r.value for r in readings(name).values()))
+    if all(map(possible_numbers, classes)):
+        return sorted(
+            classes, key=lambda name: min(r.value for r in possible_numbers(name).values())
+        )
     if all(len(name) == 1 and name.isascii() and name.isalpha() for name in classes):
         return sorted(classes, key=str.casefold)
     parts = [found for name in classes if (found := _NUMBERED.fullmatch(name))]

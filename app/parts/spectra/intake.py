@@ -15,7 +15,7 @@ from app.storage.database import Connection
 from app.storage.spectra import StoredScan
 from app.tables import names
 from app.tables.options import TableOptions
-from app.tables.series import time_columns
+from app.tables.table import time_columns
 from common.quality import Quality
 from models.spectra.spectrum import Quantity, Spectrum
 

@@ -11,7 +11,7 @@ from app.core.errors import InputError
 from app.parts.spectra.sig import is_sig, read_sig
 from app.tables import names
 from app.tables.export import unguarded
-from app.tables.numbers import proven_marks, readings, shortened
+from app.tables.numbers import possible_numbers, proven_marks, shortened
 from app.tables.options import TableOptions
 from app.tables.reader import read_table
 from app.tables.table import Table
@@ -49,7 +49,7 @@ def read_scans(
         return _from_columns(table, down or "", stem, quantity)
     if bands:
         return Scans(sample_names(table), row_spectra(table, bands, quantity), table)
-    if len(table.names) == 2 and all(map(readings, table.names)):  # pairs, with no header
+    if len(table.names) == 2 and all(map(possible_numbers, table.names)):  # pairs, with no header
         points = np.vstack([_numbers_in(table.names, table), table.matrix(table.names)])
         return Scans([stem], _spectra(table, points[:, 0], points.T[1:], quantity))
     raise no_bands(table)
@@ -70,11 +70,11 @@ def band_columns(table: Table, but: Collection[str | None] = ()) -> dict[str, fl
         for name in table.names
         if name not in but
     }
-    bands = {name: text for name, text in spelled.items() if readings(text)}
+    bands = {name: text for name, text in spelled.items() if possible_numbers(text)}
     if len(bands) < FEWEST_BANDS:
         by_prefix: dict[str, dict[str, str]] = {}
         for name, text in spelled.items():
-            if (prefix := _PREFIX.match(text)) and readings(text[prefix.end() :]):
+            if (prefix := _PREFIX.match(text)) and possible_numbers(text[prefix.end() :]):
                 by_prefix.setdefault(prefix[0], {})[name] = text[prefix.end() :]
         bands = max(by_prefix.values(), key=len, default={})
     if len(bands) < FEWEST_BANDS:
@@ -84,7 +84,7 @@ def band_columns(table: Table, but: Collection[str | None] = ()) -> dict[str, fl
 
 def _numbers_in(headings: Collection[str], table: Table) -> list[float]:
     """Where 1.100 may be 1.1 or 1100, either does: they are one wavelength in µm and in nm."""
-    meanings = [readings(text) for text in headings]
+    meanings = [possible_numbers(text) for text in headings]
     proven = proven_marks(meanings)
     mark = min(proven) if len(proven) == 1 else table.decimal or table.options.decimal or "."
     numbers = [(each.get(mark) or next(iter(each.values()))).value for each in meanings]

@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from app.core.errors import InputError
 from app.tables.history import drop_interpolated
 from app.tables.names import NameIndex, quoted
-from app.tables.series import TagRows, TagSplit, long_columns, split_by_tag, time_columns
-from app.tables.table import Table
+from app.tables.table import Table, TagRows, TagSplit, long_columns, split_by_tag, time_columns
 from app.tables.times import Times
 from app.tools.backtest.request import Request
 from common.arrays import Floats, Mask

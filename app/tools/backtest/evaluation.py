@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from app.core.errors import InputError
-from app.tools.backtest.driver import Driver
+from app.tools.backtest.playback import Playback
 from app.tools.backtest.preparation import PreparedTable
 from app.tools.backtest.request import span_text
 from common.arrays import Floats
@@ -50,7 +50,7 @@ def walk_forward(
     Asking for an estimate changes nothing. So without `every_row` the scores are the same, though
     of the rows that have no assay only enough for a chart are predicted.
     """
-    driver = Driver(prepared.spec, prepared.means, prepared.assays)
+    playback = Playback(prepared.spec, prepared.means, prepared.assays)
     count = len(prepared.times)
     numbers, quality = np.full((4, count), np.nan), np.zeros(count, np.int8)
     weights, members = {}, {}
@@ -67,8 +67,8 @@ def walk_forward(
             advance()
             if not wanted[row]:
                 continue
-            driver.catch_up(row_time, now)
-            estimate = driver.sensor.estimate(now)
+            playback.catch_up(row_time, now)
+            estimate = playback.sensor.estimate(now)
             quality[row] = estimate.quality
             if estimate.guess:
                 numbers[:, row] = (*estimate.guess, estimate.last_assay)
@@ -77,8 +77,8 @@ def walk_forward(
             if not np.isnan(prepared.actual[row]):
                 members[row] = estimate.members
     predicted, lower, upper, last_assay = numbers
-    statuses = Counter(driver.statuses.values())
-    summary = driver.sensor.summary()
+    statuses = Counter(playback.statuses.values())
+    summary = playback.sensor.summary()
     return Predictions(
         predicted, lower, upper, last_assay, quality, weights, members, statuses, summary
     )

@@ -14,7 +14,7 @@ from app.runtime.catalogue import Catalogue
 from app.runtime.sensors.publishing import estimate_readings
 from app.storage.database import Database
 from app.tables.assays import SheetCell
-from app.tools.backtest.driver import Driver
+from app.tools.backtest.playback import Playback
 from app.tools.demo.simulation import Simulation
 from app.tools.history import import_history, train
 from common.arrays import Floats
@@ -82,10 +82,10 @@ def _published(spec: SensorSpec, means: Means, cells: list[SheetCell]) -> dict[s
         for number, cell in enumerate(cells, 1)
         if cell.tag in spec.assay_tags
     ]
-    driver, rows = Driver(spec, means, assays), []
+    playback, rows = Playback(spec, means, assays), []
     for end in means.ends[::_PERIODS_AN_ESTIMATE].tolist():
-        driver.catch_up(end, end)
-        readings = estimate_readings(spec, driver.sensor.estimate(end), end)
+        playback.catch_up(end, end)
+        readings = estimate_readings(spec, playback.sensor.estimate(end), end)
         rows.append([each.value if each.quality else None for each in readings.values()])
     held = np.repeat(np.array(rows, np.float64), _PERIODS_AN_ESTIMATE, axis=0)[: len(means.ends)]
     return dict(zip(readings, held.T, strict=True))

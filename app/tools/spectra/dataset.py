@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from app.core.errors import InputError
 from app.parts.spectra import classes, scans
 from app.parts.spectra.sig import read_sig
-from app.tables.numbers import readings, shortened
+from app.tables.numbers import possible_numbers, shortened
 from app.tables.options import TableOptions
 from app.tables.reader import read_file, read_table
 from app.tables.table import Table
@@ -60,7 +60,7 @@ def read_labels(table: Table, column: str, grading: Grading) -> Labels:
         raise InputError(f"--label: the column {column!r} of {table.source} is empty")
     if len(found) > min(MOST_CLASSES, max(sum(map(bool, texts)) / 2, 4)):
         advice = "is it the column of classes?"
-        if 2 * sum(bool(readings(name)) for name in found) > len(found):
+        if 2 * sum(bool(possible_numbers(name)) for name in found) > len(found):
             advice = "if they are assays, cut them into classes with --edges or --classes"
         raise InputError(f"--label: {column!r} has {len(found)} different values; {advice}")
     for name in found:

@@ -11,7 +11,7 @@ from models.sensor import SoftSensor
 from models.spec import SensorSpec
 
 
-class Driver:
+class Playback:
     """`means` has the spec's columns; `assays` are in the order received."""
 
     def __init__(self, spec: SensorSpec, means: Means, assays: list[Assay]) -> None:
