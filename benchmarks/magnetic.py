@@ -14,9 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from app.tools.simulator.separator import Separator
 from benchmarks.circuits import described, example_specs, walk
-from models.members.ga_ann import GeneticNetwork
+from models.members.ga_ann import GeneticNetwork, levenberg_marquardt
 from models.members.ridge import DriftingRidge
-from models.networks.perceptron import levenberg_marquardt
 from models.physics.separation import EFFICIENCY, SELECTIVITY
 from models.spec import GeneticSettings
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from app.cli import main
 from app.runtime import fitting
-from models.fitting import FitJob, FittedMember
+from models.learning.fitting import FitJob, FittedMember
 
 _run, _predict = FitJob.run, FittedMember.predict
 

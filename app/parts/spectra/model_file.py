@@ -16,7 +16,8 @@ from app.core.errors import InputError
 from app.core.files import replacing
 from app.tables.options import Limits, check_bytes
 from app.tables.reader import read_file
-from models.spectra.arrays import Arrays, from_arrays, to_arrays
+from models.arrays import Arrays
+from models.spectra.arrays import from_arrays, to_arrays
 from models.spectra.examples import SpectraError
 from models.spectra.model import SpectraModel
 

@@ -9,7 +9,6 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from app.cli.analyze import register
 from app.core.errors import InputError
 from benchmarks.footage import write_h264
 from tests.support import GRADECAST, gradecast, program, wait_for

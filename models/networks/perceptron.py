@@ -1,5 +1,0 @@
-"""Moved to `models.members.ga_ann`."""
-
-from models.members.ga_ann import levenberg_marquardt
-
-__all__ = ["levenberg_marquardt"]
