@@ -22,7 +22,7 @@ import psutil
 
 from app.config.cameras import CameraConfig
 from app.core.times import iso
-from app.parts.cameras.tags import feature_tags
+from app.parts.cameras.tags import camera_tags
 from app.tools.simulator.froth import Froth
 from benchmarks.probes import cpu_share, percentiles, timed_rest_reads
 from camera.video.address import parse_address
@@ -56,7 +56,12 @@ def names_of(count):
 
 
 def features_of(cameras):
-    return [tag.name for each in cameras for tag in feature_tags(each, CameraConfig(source="0"))]
+    return [
+        tag.name
+        for each in cameras
+        for tag in camera_tags(each, CameraConfig(source="0"))
+        if tag.role == "feature"
+    ]
 
 
 def service_on(folder, stream, cameras, sensors=""):

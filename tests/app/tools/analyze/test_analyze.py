@@ -9,6 +9,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from app.cli.analyze import analyze as command
 from app.core.errors import InputError
 from benchmarks.footage import write_h264
 from tests.support import GRADECAST, gradecast, program, wait_for
@@ -45,7 +46,8 @@ def read(path):
 
 
 def analyze(source, *options):
-    register(cli := typer.Typer())
+    cli = typer.Typer()
+    cli.command()(command)
     arguments = [str(source), "--out", "out.csv", *map(str, options)]
     result = CliRunner().invoke(cli, arguments, catch_exceptions=False)
     assert result.exit_code == 0, result.output
