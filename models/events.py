@@ -31,6 +31,9 @@ class Assay:
     qualifier: Literal["<", ">"] | None = None
     sampled_from: float | None = None  # a composite's start
     confirmed: bool = False  # a person vouches for it, so it is never held as an outlier
+    sample_id: str = ""
+    # The sampling time as the lab gave it, if that lay a little ahead of `at`.
+    stated_at: float | None = None
     # Stored means for a sample older than those that the sensor still holds.
     recalled: Periods | None = None
 
@@ -52,4 +55,16 @@ class Freeze:
     frozen: bool
 
 
-Event = Periods | Assay | Exclusion | Freeze
+@dataclass(frozen=True)
+class Change:
+    """From `at` on, these tags no longer mean what they did, or no longer relate as they did.
+
+    They are inputs, assayed inputs, or the target itself. The sensor passes over other tags.
+    """
+
+    at: float
+    tags: tuple[str, ...]
+    reason: str
+
+
+Event = Periods | Assay | Change | Exclusion | Freeze

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from common.quality import Quality
+from models.events import Change
 from models.metrics import Accuracy
 
 Status = Literal["used", "held", "rejected", "unpaired", "limit", "excluded", "stopped"]
@@ -36,6 +37,8 @@ class Estimate:
     readouts: dict[str, float] = field(default_factory=dict)  # further figures from members
     inputs_that_matter: tuple[str, ...] = ()
     last_assay: float | None = None  # of the newest sample received, even if held as an outlier
+    stopped: bool = False  # the `running` input says that the plant stands
+    found_changes: tuple[Change, ...] = ()  # those of its own checks that are not yet settled
 
     @property
     def value(self) -> float | None:

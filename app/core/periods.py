@@ -29,6 +29,11 @@ class Means:
     def good(cls, ends: Floats, numbers: Floats) -> "Means":
         return cls(ends, numbers, np.where(np.isnan(numbers), 0, Quality.GOOD).astype(np.uint8))
 
+    @property
+    def good_numbers(self) -> Floats:
+        """What a sensor may use: a mean that its source doubts is missing."""
+        return np.where(self.qualities == Quality.GOOD, self.numbers, np.nan)
+
     def rows(self, chosen: NDArray[np.bool_] | slice) -> "Means":
         return Means(self.ends[chosen], self.numbers[chosen], self.qualities[chosen])
 

@@ -77,6 +77,7 @@ def estimate(learner: Learner, conditions: Conditions) -> Estimate:
         readouts=readouts,
         inputs_that_matter=matter,
         last_assay=next(newest).value,
+        stopped=_running(learner, conditions) is False,
     )
 
 

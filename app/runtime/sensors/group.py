@@ -79,7 +79,7 @@ class Sensors(dict[str, LiveSensor]):
             ]
             if pieces:
                 means = periods.merge(pieces, len(columns))
-                sensor.tell(Periods(at, means.ends, means.numbers))
+                sensor.tell(Periods(at, means.ends, means.good_numbers))
 
     def rebuild(self, kind: str, subject: str | None = None) -> None:
         """After an event of that kind has corrected the past of one tag, or of all."""

@@ -48,6 +48,8 @@ def assay_event(stored: StoredAssay) -> Assay:
         qualifier=stored.qualifier,
         sampled_from=stored.sampled_from and min(stored.sampled_from, sampled_at),
         confirmed=stored.confirmed,
+        sample_id=stored.sample_id,
+        stated_at=stored.sampled_at if stored.sampled_at > sampled_at else None,
     )
 
 
@@ -57,7 +59,7 @@ def with_recalled(
     """The assay, with the stored means of a span that the engine no longer holds."""
     period, (start, end) = plan.spec.period, span
     means = periods.read(connection, plan.columns, period, (start - period, end), known_at=assay.at)
-    return replace(assay, recalled=Periods(assay.at, means.ends, means.numbers))
+    return replace(assay, recalled=Periods(assay.at, means.ends, means.good_numbers))
 
 
 def checkpoint_of(plan: SensorPlan, sensor: SoftSensor, at: float, revision: int) -> Checkpoint:
@@ -146,12 +148,12 @@ class Replay:
                 span = (self.position, stop)
                 on_time = periods.read(connection, self._columns, self._spec.period, span, 0.0)
                 others = sorted(self._other_events(connection, span), key=lambda event: event.at)
-            taken = 0
+            taken, numbers = 0, on_time.good_numbers
             for event in [*others, None]:
                 due = int(np.searchsorted(on_time.ends, event.at if event else stop, side="right"))
                 if due > taken:
                     ends = on_time.ends[taken:due]
-                    self._apply(Periods(float(ends[-1]), ends, on_time.numbers[taken:due]))
+                    self._apply(Periods(float(ends[-1]), ends, numbers[taken:due]))
                     taken = due
                 if isinstance(event, StoredEvent):
                     self._take_over(event)
@@ -171,7 +173,7 @@ class Replay:
         after, until = span
         yield from (freeze for freeze in self._freezes if after < freeze.at <= until)
         for at, late in periods.read_late(connection, self._columns, self._spec.period, span):
-            yield Periods(at, late.ends, late.numbers)
+            yield Periods(at, late.ends, late.good_numbers)
         yield from map(
             assay_event, assays.received(connection, self._spec.assay_tags, after, until)
         )

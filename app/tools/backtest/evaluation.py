@@ -36,6 +36,7 @@ class Predictions:
     upper: Floats
     last_assay: Floats
     quality: NDArray[np.int8]  # `Quality` codes
+    reasons: list[str]  # why it was not good
     weights: dict[int, dict[str, float]]  # at evenly spaced rows
     members: dict[int, dict[str, float]]  # each member's value at the rows that have an assay
     statuses: Counter[Status]  # of the target's assays, in the end
@@ -53,7 +54,7 @@ def walk_forward(
     playback = Playback(prepared.spec, prepared.means, prepared.assays)
     count = len(prepared.times)
     numbers, quality = np.full((4, count), np.nan), np.zeros(count, np.int8)
-    weights, members = {}, {}
+    weights, members, reasons = {}, {}, [""] * count
     row_times = prepared.times - prepared.grid.phase
     ends = prepared.grid.ends(prepared.times)
     # A period's mean is known at its last row, even if that is a little before its end.
@@ -69,7 +70,7 @@ def walk_forward(
                 continue
             playback.catch_up(row_time, now)
             estimate = playback.sensor.estimate(now)
-            quality[row] = estimate.quality
+            quality[row], reasons[row] = estimate.quality, estimate.reason
             if estimate.guess:
                 numbers[:, row] = (*estimate.guess, estimate.last_assay)
             if row % weights_step == 0:
@@ -80,7 +81,7 @@ def walk_forward(
     statuses = Counter(playback.statuses.values())
     summary = playback.sensor.summary()
     return Predictions(
-        predicted, lower, upper, last_assay, quality, weights, members, statuses, summary
+        predicted, lower, upper, last_assay, quality, reasons, weights, members, statuses, summary
     )
 
 

@@ -57,8 +57,14 @@ def summary_text(prepared: PreparedTable, predictions: Predictions, scores: Scor
 def write_rows(file: TextIO, prepared: PreparedTable, predictions: Predictions) -> None:
     stamp = iso if prepared.spec.timed else int
     columns = (prepared.actual, predictions.predicted, predictions.lower, predictions.upper)
-    rows = zip(map(stamp, prepared.times.tolist()), *(c.tolist() for c in columns), strict=True)
-    write_csv(file, ("time", "actual", "predicted", "lower", "upper"), rows)
+    rows = zip(
+        map(stamp, prepared.times.tolist()),
+        *(column.tolist() for column in columns),
+        (Quality(code).word for code in predictions.quality.tolist()),
+        predictions.reasons,
+        strict=True,
+    )
+    write_csv(file, ("time", "actual", "predicted", "lower", "upper", "quality", "reason"), rows)
 
 
 def write_report(
