@@ -73,6 +73,7 @@ async def _run(
         service.inputs,
         service.lab,
         service.decisions,
+        service.changes,
         OpcUaClients(lambda: opcua.clients),
         *part_tasks,
     ]

@@ -13,6 +13,7 @@ from app.rest import (
     alarms,
     assays,
     cameras,
+    changes,
     events,
     monitoring,
     plant,
@@ -29,7 +30,7 @@ _PROBLEMS_SHOWN = 10
 
 
 # In the order of the API's own docs.
-_ROUTES = (tags, assays, sensors, separators, spectra, cameras, alarms, events, plant)
+_ROUTES = (tags, assays, sensors, changes, separators, spectra, cameras, alarms, events, plant)
 
 
 def build_api(

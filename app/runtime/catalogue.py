@@ -30,6 +30,11 @@ class SensorPlan:
     ramp: float
     fingerprint: str  # of its settings
 
+    @property
+    def rests_on(self) -> tuple[str, ...]:
+        """Its inputs, and the assayed tags that it uses, its own included."""
+        return (*self.spec.columns, *sorted(self.spec.assay_tags))
+
 
 class Catalogue:
     """`measured` are the tags that the parts measure, and that sensors may learn from.

@@ -10,6 +10,7 @@ from app.core.tags import Reading, TagTable
 from app.core.times import iso, spoken
 from app.runtime.assays import Lab
 from app.runtime.catalogue import HEARTBEAT, SIMULATED, STORING, Catalogue
+from app.runtime.changes import Changes
 from app.runtime.fitting import Executors, FitPool
 from app.runtime.inputs import Inputs
 from app.runtime.recorder import Recorder
@@ -71,6 +72,7 @@ class Service:
         self.inputs = Inputs(plant, self.tags, self._recorder, layouts, sensors, timeline, writer)
         self.lab = Lab(catalogue, sensors, timeline, writer)
         self.decisions = Decisions(sensors, timeline, writer)
+        self.changes = Changes(catalogue, sensors, timeline, writer)
         self.tags.write({SIMULATED.name: Reading(plant.plant.simulated, clock())})
 
     async def run(self) -> None:

@@ -25,6 +25,8 @@ class StoredEvent:
 TIMES_IN_DETAIL = {
     "amend": ("sampled_at", "sampled_from"),
     "void": ("sampled_at", "sampled_from"),
+    "change": ("since",),
+    "withdraw": ("since",),
     "clock": ("from",),
     "exclude": ("start", "end"),
     "refit": ("asked_at",),
@@ -52,6 +54,11 @@ def revisions(
     if subjects is None:
         return found
     return [event for event in found if event.subject is None or event.subject in subjects]
+
+
+def of_kinds(connection: Connection, kinds: Collection[str]) -> list[StoredEvent]:
+    """Oldest first."""
+    return _find(connection, events.c.kind.in_(kinds))
 
 
 def refits(connection: Connection, sensor: str, after: float) -> list[StoredEvent]:

@@ -7,12 +7,14 @@ from collections.abc import Collection, Iterable, Sequence
 from app.core.tags import Reading, TagTable
 from app.runtime.catalogue import Catalogue
 from app.runtime.fitting import Executors
+from app.runtime.sensors import revisions
 from app.runtime.sensors.live import LiveSensor
 from app.runtime.sensors.replay import assay_event
 from app.runtime.timeline import Timeline
 from app.runtime.writer import Writer
 from app.storage import assays, events, periods
 from app.storage.database import Connection, StorageError
+from app.storage.events import StoredEvent
 from app.storage.periods import Block, Layouts
 from common.quality import Quality
 from models.events import Assay, Periods
@@ -31,6 +33,7 @@ _REBUILD_CAUSES = {
     "include": "an exclusion was lifted",
     "rollback": "a rollback",
     "clock": "the clock went back",
+    "withdraw": "a change was withdrawn",
 }
 
 
@@ -83,9 +86,11 @@ class Sensors(dict[str, LiveSensor]):
 
     def rebuild(self, kind: str, subject: str | None = None) -> None:
         """After an event of that kind has corrected the past of one tag, or of all."""
-        cause = _REBUILD_CAUSES.get(kind)
         for sensor in self.users_of([subject]) if subject else self.values():
-            sensor.rebuild(f"The model is being rebuilt after {cause}" if cause else "")
+            sensor.rebuild(_caveat(kind))
+
+    def revised_by(self, event: StoredEvent) -> list[LiveSensor]:
+        return [each for each in self.values() if revisions.concerns(event, each.plan)]
 
     async def notice_revisions(self) -> None:
         """Rebuild the sensors whose past has been corrected. If the database fails, the next call
@@ -96,7 +101,8 @@ class Sensors(dict[str, LiveSensor]):
             if found := [event for event in found if event.id > self._revision]:
                 self._revision = found[-1].id
                 for event in found:
-                    self.rebuild(event.kind, event.subject)
+                    for sensor in self.revised_by(event):
+                        sensor.rebuild(_caveat(event.kind, event.detail.get("reason", "")))
                 await self.show_latest_assays(self._assayed)
 
     async def show_latest_assays(self, tags: Collection[str]) -> None:
@@ -108,6 +114,12 @@ class Sensors(dict[str, LiveSensor]):
                 self[tag].show_assay(reading)
             else:
                 self._tags.write({tag: reading or Reading.bad(self._clock(), "No assay yet")})
+
+
+def _caveat(kind: str, reason: str = "") -> str:
+    """Why the model in service is in doubt after an event of that kind, if it is."""
+    cause = f"a change: {reason}" if kind == "change" else _REBUILD_CAUSES.get(kind)
+    return f"The model is being rebuilt after {cause}" if cause else ""
 
 
 async def settled(sensors: Iterable[LiveSensor], within_s: float = ANSWER_WITHIN_S) -> None:

@@ -85,7 +85,7 @@ class Replay:
         self._outcomes: dict[int, AssayOutcome] = {}
         self._refits: dict[float, deque[StoredEvent]] = defaultdict(deque)
         with database.reading() as connection:
-            known = events.revisions(connection, spec.assay_tags)
+            known = [e for e in events.revisions(connection) if revisions.concerns(e, plan)]
             fingerprint = revisions.checkpoint_fingerprint(plan)
             saved = checkpoints.newest_valid(connection, spec.tag, fingerprint, known, now)
         self.revision = max((event.id for event in known), default=0)
@@ -94,7 +94,12 @@ class Replay:
         ahead = [freeze for freeze in decided if freeze.at > now]
         self._freezes = [freeze for freeze in decided if freeze.at <= now]
         self._freezes += [replace(freeze, at=now) for freeze in ahead[-1:]]
-        self.valid_until = min((freeze.at for freeze in ahead), default=math.inf)
+        # A change that lies ahead has happened all the same, before the clock went back.
+        told = revisions.changes_told(known, plan)
+        rewound_to = next((min(e.at, now) for e in reversed(known) if e.kind == "clock"), now)
+        self._changes = [each if each.at <= now else replace(each, at=rewound_to) for each in told]
+        due = [*(freeze.at for freeze in ahead), *(each.at for each in told if each.at > now)]
+        self.valid_until = min(due, default=math.inf)
         if saved and (restored := self._restore(saved)):
             self.sensor, self.position, applied = restored, saved.at, saved.revision
             self._note(restored.held_outcomes())
@@ -172,6 +177,7 @@ class Replay:
     ) -> Iterator[Event | StoredEvent]:
         after, until = span
         yield from (freeze for freeze in self._freezes if after < freeze.at <= until)
+        yield from (change for change in self._changes if after < change.at <= until)
         for at, late in periods.read_late(connection, self._columns, self._spec.period, span):
             yield Periods(at, late.ends, late.good_numbers)
         yield from map(

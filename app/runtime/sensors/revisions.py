@@ -8,10 +8,10 @@ from pathlib import Path
 
 import models
 from app.runtime.catalogue import SensorPlan
-from app.storage import assays, events, notes
+from app.storage import assays, changes, events, notes
 from app.storage.database import Connection, Database, StorageError
 from app.storage.events import StoredEvent
-from models.events import Exclusion, Freeze
+from models.events import Change, Exclusion, Freeze
 from models.spec import SensorSpec
 
 # Several times what a model's window holds, and still a replay of under a minute.
@@ -52,6 +52,14 @@ def record_settings(database: Database, plans: Mapping[str, SensorPlan], now: fl
                 events.add(connection, event)
 
 
+def concerns(event: StoredEvent, plan: SensorPlan) -> bool:
+    """Whether a revising event alters this sensor's replay."""
+    if event.kind in ("change", "withdraw"):
+        is_told = event.subject in (None, plan.spec.tag)
+        return is_told and bool(changes.touched(event, plan.rests_on))
+    return event.subject is None or event.subject in plan.spec.assay_tags
+
+
 def lead_tag(spec: SensorSpec) -> str:
     """The tag of which each of the sensor's samples has an assay."""
     return spec.derived.sources[0] if spec.derived else spec.tag
@@ -80,13 +88,21 @@ def origin(database: Database, plan: SensorPlan, known: Sequence[StoredEvent], n
 
 def freezes(known: Sequence[StoredEvent], sensor: str) -> list[Freeze]:
     """When learning stopped and resumed. A rollback is a freeze that began in the past."""
-    changes: list[Freeze] = []
+    decided: list[Freeze] = []
     for event in known:
         if event.subject == sensor and event.kind in ("freeze", "unfreeze", "rollback"):
             at = min(event.detail["to"], event.at) if event.kind == "rollback" else event.at
-            changes = [change for change in changes if change.at < at]
-            changes.append(Freeze(at, event.kind != "unfreeze"))
-    return changes
+            decided = [freeze for freeze in decided if freeze.at < at]
+            decided.append(Freeze(at, event.kind != "unfreeze"))
+    return decided
+
+
+def changes_told(known: Sequence[StoredEvent], plan: SensorPlan) -> list[Change]:
+    """Each at the time when it happened. `known` are the events that concern the sensor."""
+    return [
+        Change(each.detail["since"], changes.touched(each, plan.rests_on), each.detail["reason"])
+        for each in changes.in_force(known)
+    ]
 
 
 def exclusions_in_force(known: Sequence[StoredEvent], sensor: str) -> list[StoredEvent]:

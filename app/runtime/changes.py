@@ -1,0 +1,89 @@
+"""The changes that people record, such as a cleaned window or a new ore."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from app.core.errors import ConflictError, InputError, NotFoundError, nearest
+from app.core.times import in_future
+from app.runtime.catalogue import Catalogue
+from app.runtime.sensors.group import Sensors, settled
+from app.runtime.timeline import Timeline
+from app.runtime.writer import Writer
+from app.storage import changes, events
+from app.storage.events import StoredEvent
+
+
+class Changes:
+    """A change is stored, and the sensors that it touches are then rebuilt with it at its time."""
+
+    def __init__(
+        self, catalogue: Catalogue, sensors: Sensors, timeline: Timeline, writer: Writer
+    ) -> None:
+        self._catalogue, self._sensors = catalogue, sensors
+        self._timeline, self._writer = timeline, writer
+
+    async def record(
+        self, tags: Sequence[str], reason: str, since: float | None, who: str
+    ) -> StoredEvent:
+        """`tags` may hold camera ids, and none means the whole plant. `since` defaults to now."""
+        plant = self._catalogue.plant
+        known = {*self._catalogue.measured, *plant.assayed, *plant.cameras}
+        for tag in tags:
+            if tag not in known:
+                problem = f"there is no camera, input, feature or assayed tag {tag!r}"
+                raise InputError(f"tags: {problem}{nearest(tag, known)}")
+        if since is not None and (problem := in_future(since, self._timeline.clock())):
+            raise InputError(f"at: {problem}. Record a change once it has happened")
+        await self._writer.ready()
+        async with self._timeline.event() as now:
+            since = now if since is None else min(since, now)
+            event = changes.new(
+                dict.fromkeys(tags), reason, "person", since=since, now=now, who=who
+            )
+            event = replace(event, id=await self._writer.now(events.add, event))
+        await self._take_effect(event)
+        return event
+
+    async def withdraw(self, change_id: int, who: str) -> StoredEvent:
+        """The sensors become what they would be had it never been recorded."""
+        await self._writer.ready()
+        stored = await self._writer.database.read(changes.between, None, None)
+        change = next((each for each in stored if each.id == change_id), None)
+        if change is None:
+            raise NotFoundError(f"there is no change {change_id}")
+        if (source := change.detail["source"]) != "person":
+            problem = f"change {change_id} comes from the {source}"
+            raise ConflictError(f"{problem}: only one that a person recorded can be withdrawn")
+        async with self._timeline.event() as now:
+            event = changes.withdrawal(change, now, who)
+            event = replace(event, id=await self._writer.now(events.add, event))
+        await self._take_effect(event)
+        return event
+
+    async def find(
+        self, tag: str | None, start: float | None, end: float | None
+    ) -> list[StoredEvent]:
+        """The latest first. `tag` may be a camera's id."""
+        catalogue = self._catalogue
+        known = {*catalogue.tags, *catalogue.plant.cameras}
+        if tag is not None and tag not in known:
+            raise NotFoundError(f"there is no tag or camera {tag!r}{nearest(tag, known)}")
+        found = await self._writer.database.read(changes.between, start, end)
+        if tag is None:
+            return found
+        if tag in catalogue.plant.cameras:
+            tags = [name for name, each in catalogue.tags.items() if each.group == tag]
+        else:
+            tag = catalogue.tags[tag].belongs_to or tag
+            tags = list(catalogue.plans[tag].rests_on) if tag in catalogue.plans else [tag]
+        return [each for each in found if each.subject == tag or _bears_on(each, tags)]
+
+    async def _take_effect(self, event: StoredEvent) -> None:
+        await self._sensors.notice_revisions()
+        await settled(self._sensors.revised_by(event))
+
+
+def _bears_on(change: StoredEvent, tags: Sequence[str]) -> bool:
+    """A change of one sensor's settings is that sensor's alone. What its check found is not."""
+    is_of_settings = change.subject is not None and change.detail["source"] != "check"
+    return not is_of_settings and bool(changes.touched(change, tags))
