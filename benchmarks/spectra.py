@@ -21,8 +21,7 @@ from threadpoolctl import threadpool_limits
 from app.tables.options import TableOptions
 from app.tools.simulator import ore
 from app.tools.spectra.dataset import Columns, Grading, read_dataset
-from models.spectra.examples import Examples
-from models.spectra.scores import Confusion, wilson_interval
+from models.spectra.examples import Confusion, Examples, wilson_interval
 from models.spectra.spectrum import Spectrum
 from models.spectra.training import train
 

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from app.core.errors import InputError
 from app.tables.numbers import parse_result
 from app.tables.options import TableOptions
-from models.spectra.methods import DEFAULT_METHOD, Method
+from models.spectra import DEFAULT_METHOD, Method
 
 _CLASSES, _HELD_OUT, _READING = "Classes", "Held-out rows", "Reading tables"
 _PREDICTED = ("sample", "class", "confidence", "quality", "reason", "votes", "novelty")
@@ -52,8 +52,7 @@ def train(
     from app.parts.spectra.model_file import save_model
     from app.tools.spectra.dataset import Columns, Grading, read_dataset
     from app.tools.spectra.report import report
-    from models.spectra import training
-    from models.spectra.examples import SpectraError
+    from models.spectra import SpectraError, training
 
     try:
         cuts = in_one_direction(tuple(parse_result(edge).value for edge in _items(edges)))
@@ -86,8 +85,8 @@ def predict(
 ) -> None:
     """Classify spectra. One that the model cannot judge gets a reason, and no class."""
     from app.core.files import replacing
+    from app.parts.spectra.files import read_spectra
     from app.parts.spectra.model_file import load_model
-    from app.parts.spectra.scans import read_scans
     from app.tables.export import write_csv
     from app.tables.reader import read_file
     from common.quality import Quality
@@ -99,17 +98,17 @@ def predict(
     options = TableOptions(decimal=decimal, sheet=sheet)
     rows, qualities, refusal = [], Counter[Quality](), ""
     for file in files:
-        scans = read_scans(read_file(file), file.name, options, quantity)
-        for index, verdict in enumerate(classifier.classify(scans.spectra)):
-            place = f"{file.name}:{scans.table.rows[index]}" if scans.table else file.name
-            quality = Quality(verdict.quality)
+        found = read_spectra(read_file(file), file.name, options, quantity)
+        for index, result in enumerate(classifier.classify(found.spectra)):
+            place = f"{file.name}:{found.table.rows[index]}" if found.table else file.name
+            quality = result.quality
             qualities[quality] += 1
             if quality is Quality.BAD:
-                refusal = refusal or f"{place}: {verdict.reason}"
-            figures = (verdict.confidence, verdict.votes, verdict.novelty)
+                refusal = refusal or f"{place}: {result.reason}"
+            figures = (result.confidence, result.votes, result.novelty)
             confidence, votes, novelty = (x if x is None else round(x, 4) for x in figures)
-            sample, label = scans.samples[index] or place, _cell(verdict.label)
-            rows.append((sample, label, confidence, quality.word, verdict.reason, votes, novelty))
+            sample, label = found.sample_ids[index] or place, _cell(result.label)
+            rows.append((sample, label, confidence, quality.word, result.reason, votes, novelty))
     if qualities[Quality.BAD] == len(rows):
         raise InputError(f"no spectrum could be classified. {refusal}")
     if out:

@@ -9,6 +9,7 @@ from app.config.fields import Duration, PlantPath, Section
 
 
 def in_one_direction(edges: tuple[float, ...]) -> tuple[float, ...]:
+    """Returns the edges. Raises ValueError unless they all rise or all fall."""
     if len({low < high for low, high in pairwise(edges)}) > 1 or len(set(edges)) < len(edges):
         raise ValueError("give them in the order of the classes, all rising or all falling")
     return edges

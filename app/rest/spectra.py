@@ -12,10 +12,8 @@ from app.config.plant import Plant
 from app.core.errors import InputError, NotFoundError
 from app.core.tags import Reading
 from app.parts.spectra.classes import class_numbers
-from app.parts.spectra.export import labelled_table
-from app.parts.spectra.intake import Offer, offers_in
-from app.parts.spectra.results import LabResult, read_results
-from app.parts.spectra.stations import Station, Stations
+from app.parts.spectra.results import LabResult, labelled_table, read_results
+from app.parts.spectra.station import PostedSpectrum, Station, Stations, read_upload
 from app.rest.context import DatabaseDep, LabOrIngester, LabStaff, PlantDep, TagsDep, given
 from app.rest.fields import (
     Body,
@@ -42,7 +40,7 @@ from app.storage import spectra
 from app.storage.spectra import StoredScan
 from app.tables.numbers import Result, parse_result
 from common.quality import Quality
-from models.spectra.examples import SpectraError
+from models.spectra import SpectraError
 from models.spectra.model import SpectraModel
 from models.spectra.spectrum import Quantity, Spectrum
 
@@ -173,7 +171,7 @@ def receipt(scan: StoredScan, is_new: bool) -> ScanReceipt:
 
 
 def curve_out(spectrum: Spectrum, model: SpectraModel) -> Curve:
-    """As the model saw it or, if it could not, as it came."""
+    """On the model's bands or, if it does not cover them, as it was posted."""
     try:
         values = model.prepared(spectrum)
     except SpectraError:
@@ -187,8 +185,8 @@ def curve_out(spectrum: Spectrum, model: SpectraModel) -> Curve:
 
 
 def station_out(station: Station, published: Reading) -> StationOut:
-    learner, standing, scale = station.learner, station.standing, station.scale
-    model, confusion = learner.current.model, standing.confusion
+    retrainer, state, scale = station.retrainer, station.state, station.scale
+    model, confusion = retrainer.current.model, state.confusion
     is_graded = model.examples.ordered and confusion.total
     return StationOut.model_validate(
         {
@@ -201,7 +199,7 @@ def station_out(station: Station, published: Reading) -> StationOut:
             "unit": scale.unit,
             "quality": published.quality.word,
             "reason": published.reason,
-            "latest": standing.latest and scan_out(standing.latest),
+            "latest": state.latest and scan_out(state.latest),
             "accuracy": Accuracy(
                 scored=confusion.total,
                 correct=confusion.correct,
@@ -210,14 +208,14 @@ def station_out(station: Station, published: Reading) -> StationOut:
                 confusion=confusion.counts.tolist(),
             ),
             "model": ModelOut(
-                fingerprint=learner.current.fingerprint,
+                fingerprint=retrainer.current.fingerprint,
                 method=model.method,
                 rows=len(model.examples),
-                lab_rows=learner.lab_rows,
+                lab_rows=retrainer.lab_rows,
                 accuracy=model.accuracy,
                 bands=(model.wavelengths[0], model.wavelengths[-1], len(model.wavelengths)),
-                retraining=learner.is_training,
-                note=learner.note,
+                retraining=retrainer.is_training,
+                note=retrainer.note,
             ),
         }
     )
@@ -254,7 +252,7 @@ async def _station(stations: StationsDep, station: str) -> Station:
     return stations[station]
 
 
-Named = Annotated[Station, Depends(_station)]
+StationDep = Annotated[Station, Depends(_station)]
 
 
 def _text(given: str | int | None) -> str | None:
@@ -271,17 +269,17 @@ async def list_stations(stations: StationsDep, tags: TagsDep) -> list[StationOut
 
 
 @router.get("/{station}")
-async def read_station(tags: TagsDep, found: Named) -> StationOut:
+async def read_station(tags: TagsDep, found: StationDep) -> StationOut:
     """Its classes, its latest sample, its record against the lab, and its model."""
     return station_out(found, tags.read(found.name))
 
 
 @router.post("/{station}", status_code=201, responses={200: {"model": ScanReceipt}})
 async def add_spectrum(
-    plant: PlantDep, caller: LabOrIngester, found: Named, body: NewSpectrum, response: Response
+    plant: PlantDep, caller: LabOrIngester, found: StationDep, body: NewSpectrum, response: Response
 ) -> ScanReceipt:
     """It is on disk before this answers. The same one again gives 200 and adds nothing."""
-    own = found.learner.current.model.wavelengths
+    own = found.retrainer.current.model.wavelengths
     wavelengths = own if body.wavelengths is None else np.array(body.wavelengths)
     if len(wavelengths) != len(body.values):
         raise InputError(
@@ -292,17 +290,17 @@ async def add_spectrum(
         spectrum = Spectrum.measured(wavelengths, np.array(body.values, float), body.quantity)
     except SpectraError as error:
         raise InputError(f"wavelengths: {error}") from None
-    offer = Offer(spectrum, _text(body.sample_id) or "", _time_of(body.sampled_at, plant))
-    (filing,) = await found.post([offer], caller.name)
-    response.status_code = 201 if filing.is_new else 200
-    return receipt(filing.scan, filing.is_new)
+    posted = PostedSpectrum(spectrum, _text(body.sample_id) or "", _time_of(body.sampled_at, plant))
+    (outcome,) = await found.post([posted], caller.name)
+    response.status_code = 201 if outcome.is_new else 200
+    return receipt(outcome.scan, outcome.is_new)
 
 
 @router.post("/{station}/import")
 async def import_spectra(
     plant: PlantDep,
     caller: LabOrIngester,
-    found: Named,
+    found: StationDep,
     options: UploadOptions,
     file: UploadFile,
     sample_id: Annotated[Text | None, Query(description="In place of the file's own")] = None,
@@ -311,22 +309,22 @@ async def import_spectra(
 ) -> Receipts:
     """A .sig file, or a table of spectra."""
     when = _time_of(sampled_at, plant)
-    offers = await asyncio.to_thread(
-        offers_in, await file.read(), name_of(file, "the file"), options, quantity
+    posted = await asyncio.to_thread(
+        read_upload, await file.read(), name_of(file, "the file"), options, quantity
     )
-    offers = [
+    posted = [
         replace(each, sample_id=sample_id or each.sample_id, sampled_at=each.sampled_at or when)
-        for each in offers
+        for each in posted
     ]
-    filings = await found.post(offers, caller.name)
-    return Receipts(items=[receipt(each.scan, each.is_new) for each in filings])
+    outcomes = await found.post(posted, caller.name)
+    return Receipts(items=[receipt(each.scan, each.is_new) for each in outcomes])
 
 
 @router.get("/{station}/samples")
 async def list_spectra(
     plant: PlantDep,
     database: DatabaseDep,
-    found: Named,
+    found: StationDep,
     sample_id: Text | None = None,
     start: From = None,
     to: To = None,
@@ -337,23 +335,20 @@ async def list_spectra(
     first, last = read_span(start, to, plant.plant)
     search = spectra.Search(found.name, sample_id, first, last)
     scans, total = await database.read(
-        lambda c: (
-            spectra.find(c, search, limit, offset),
-            spectra.count(c, search),
-        )
+        lambda c: (spectra.find(c, search, limit, offset), spectra.count(c, search))
     )
     following = next_offset(offset, limit, total)
     return ScanPage(items=list(map(scan_out, scans)), total=total, next_offset=following)
 
 
 @router.get("/{station}/samples/{spectrum:int}")
-async def read_spectrum(database: DatabaseDep, found: Named, spectrum: RowId) -> ScanDetail:
+async def read_spectrum(database: DatabaseDep, found: StationDep, spectrum: RowId) -> ScanDetail:
     scans, curves = await database.read(
         lambda c: (spectra.matching(c, found.name, id=spectrum), spectra.curves(c, [spectrum]))
     )
     if not scans:
         raise NotFoundError(f"{found.name} has no spectrum {spectrum}")
-    model = found.learner.current.model
+    model = found.retrainer.current.model
     curve = await asyncio.to_thread(curve_out, curves[spectrum], model)
     return ScanDetail.model_validate(scan_fields(scans[0]) | {"curve": curve})
 
@@ -361,16 +356,16 @@ async def read_spectrum(database: DatabaseDep, found: Named, spectrum: RowId) ->
 @router.get(
     "/{station}/export", response_class=Response, responses={200: {"content": {"text/csv": {}}}}
 )
-async def export_spectra(database: DatabaseDep, found: Named) -> Response:
+async def export_spectra(database: DatabaseDep, found: StationDep) -> Response:
     """The spectra that have a lab result, as a table to train on."""
-    model = found.learner.current.model
+    model = found.retrainer.current.model
     text = await database.read(labelled_table, found.name, model)
     return csv_download(text, "spectra.csv")
 
 
 @router.post("/{station}/results", status_code=201, responses={200: {"model": Receipts}})
 async def add_result(
-    plant: PlantDep, caller: LabStaff, found: Named, body: NewResult, response: Response
+    plant: PlantDep, caller: LabStaff, found: StationDep, body: NewResult, response: Response
 ) -> Receipts:
     """The lab's class or assay. It is scored against the prediction, and trains the model."""
     assay = Result(body.value) if isinstance(body.value, float | int) else None
@@ -395,7 +390,7 @@ async def add_result(
 @router.post("/{station}/results/import")
 async def import_results(
     caller: LabStaff,
-    found: Named,
+    found: StationDep,
     options: UploadOptions,
     file: UploadFile,
     column: Annotated[Text | None, Query(description="If not named class or assay")] = None,
@@ -419,6 +414,6 @@ async def import_results(
 
 
 @router.delete("/{station}/samples/{spectrum:int}/result")
-async def withdraw_result(caller: LabStaff, found: Named, spectrum: RowId) -> ScanOut:
+async def withdraw_result(caller: LabStaff, found: StationDep, spectrum: RowId) -> ScanOut:
     """The model is trained again without it. The event list keeps what it was."""
     return scan_out(await found.withdraw(spectrum, caller.name))

@@ -18,13 +18,15 @@ _HAS_RESULT = spectra.c.lab_at.is_not(None)
 
 @dataclass(frozen=True, kw_only=True)
 class StoredScan:
+    """A posted spectrum's classification and lab result. `curves` reads the spectrum itself."""
+
     station: str
     sample_id: str
     sampled_at: float
     received_at: float
     entered_by: str
     digest: str
-    model: str
+    model: str  # the fingerprint of its file
     predicted: str | None
     confidence: float | None
     probabilities: Mapping[str, float]
@@ -43,6 +45,7 @@ def _packed(spectrum: Spectrum) -> bytes:
 
 
 def digest(spectrum: Spectrum) -> str:
+    """The same only for spectra with the same wavelengths, values and quantity."""
     return hashlib.sha256(_packed(spectrum) + (spectrum.quantity or "").encode()).hexdigest()[:32]
 
 
@@ -51,6 +54,7 @@ def _fetch(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[Stor
 
 
 def add(connection: Connection, scan: StoredScan, spectrum: Spectrum) -> StoredScan:
+    """Returns the scan with its new id."""
     row = vars(scan) | {"curve": _packed(spectrum), "quantity": spectrum.quantity}
     del row["id"]
     return replace(scan, id=connection.scalar(spectra.insert().returning(spectra.c.id), row) or 0)
@@ -86,7 +90,8 @@ def find(
 
 
 def matching(connection: Connection, station: str, **wanted: object) -> list[StoredScan]:
-    """Sorted here, so that the database picks its index by what is wanted."""
+    """Those whose columns have these values, latest sample first."""
+    # Sorted here: with ORDER BY, the database may pick the index of times over a better one.
     found = _fetch(connection, select(*_LISTED).filter_by(station=station, **wanted))
     return sorted(found, key=lambda scan: (scan.sampled_at, scan.id), reverse=True)
 
@@ -97,11 +102,12 @@ def count(connection: Connection, search: Search) -> int:
 
 
 def latest(connection: Connection, station: str, until: float) -> StoredScan | None:
+    """The scan that was sampled last, up to `until`, whenever it was received."""
     return next(iter(find(connection, Search(station, end=until), limit=1)), None)
 
 
 def with_results(connection: Connection, station: str, limit: int) -> list[StoredScan]:
-    """Of the latest results, the latest sample first."""
+    """The scans with the `limit` latest results, latest sample first."""
     query = select(*_LISTED).where(spectra.c.station == station, _HAS_RESULT)
     found = _fetch(connection, query.order_by(spectra.c.lab_at.desc()).limit(limit))
     return sorted(found, key=lambda scan: (scan.sampled_at, scan.id), reverse=True)
@@ -128,5 +134,6 @@ def curves(connection: Connection, ids: Collection[int]) -> dict[int, Spectrum]:
 def set_result(
     connection: Connection, scans: Sequence[StoredScan], **result: Any
 ) -> list[StoredScan]:
+    """Sets the `lab_` columns that `result` names, and returns the scans as they now are."""
     connection.execute(spectra.update().where(_among([scan.id for scan in scans])), result)
     return [replace(scan, **result) for scan in scans]

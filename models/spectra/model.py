@@ -1,19 +1,29 @@
-"""A trained model, and its verdict on a spectrum."""
+"""A trained model: what it says of a spectrum, and its stored form.
+
+The stored keys are the paths of the model's fields, in this and the other modules. A field that is
+renamed must declare its old name as `stored_as`: see `models.arrays`.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from common.arrays import Floats
-from models.spectra.calibration import Calibration
-from models.spectra.elm import EncodedVote
-from models.spectra.examples import Examples, SpectraError
-from models.spectra.kernel_elm import KernelEnsemble
-from models.spectra.novelty import SHIFT, Familiarity
+from common.quality import Quality
+from models import arrays as serialiser
+from models.arrays import Arrays
+from models.spectra import Method, SpectraError
+from models.spectra.classifiers import Calibration, KernelEnsemble, SaeEnsemble
+from models.spectra.examples import Examples
+from models.spectra.novelty import SHIFT, NoveltyCheck
 from models.spectra.spectrum import Quantity, Spectrum, converted
 
-BAD, UNCERTAIN, GOOD = 0, 1, 2
+FORMAT = "gradecast spectra model"
+VERSION = 1
+# Both were set by trial. Stricter values pass fewer wrong classes, and withhold more right ones.
 MIN_CONFIDENCE = 0.6
 MOST_NOVELTY = 3.0  # over 1 a class is uncertain, and over this there is none
 
@@ -31,12 +41,13 @@ _SHIFTED = (
     " check the instrument's calibration"
 )
 _COARSE = "The spectrum has far fewer bands than the model was trained on"
-_ROWS_AT_ONCE = 1000
+_ROWS_AT_ONCE = 1000  # bounds the memory
+_PROBES = 8  # spectra whose answers are saved with the model: part of the format
 
 
 @dataclass(frozen=True)
-class Verdict:
-    quality: int
+class Classification:
+    quality: Quality
     reason: str = ""
     label: str | None = None  # None if the quality is bad
     confidence: float | None = None
@@ -50,9 +61,9 @@ class SpectraModel:
     method: str
     seed: int
     examples: Examples  # kept, so that it can be trained again with more
-    classifier: KernelEnsemble | EncodedVote
+    classifier: KernelEnsemble | SaeEnsemble
     calibration: Calibration
-    familiarity: Familiarity
+    novelty_check: NoveltyCheck = field(metadata={"stored_as": "familiarity"})
     edges: Floats  # the assays between neighbouring classes; empty if it was trained on names
     accuracy: float  # cross-validated
 
@@ -66,57 +77,64 @@ class SpectraModel:
 
     def probabilities(self, values: Floats) -> Floats:
         """(rows, classes), from values on the model's bands, with no check of novelty."""
-        return self.calibration.probabilities(self.classifier.weigh(values)[0])
+        return self.calibration.probabilities(self.classifier.evidence_and_votes(values)[0])
 
     def prepared(self, spectrum: Spectrum) -> Floats:
-        """On the model's bands and, if the spectrum says what it measures, in the model's units."""
+        """Its values on the model's bands, and in the model's quantity if it names its own.
+
+        Raises SpectraError if it does not cover the bands.
+        """
         values = spectrum.on(self.wavelengths)
         if spectrum.quantity is None:
             return values
-        targets = _may_be(self.familiarity.mean)
+        # The model's quantity is not stored: it is the one that makes the spectrum least novel.
+        targets = _may_be(self.novelty_check.mean)
         forms = np.array([converted(values, spectrum.quantity, each) for each in targets])
-        return np.asarray(forms[self.familiarity.novelty(forms).argmin()])
+        return np.asarray(forms[self.novelty_check.novelty(forms).argmin()])
 
     def classify(
         self, spectra: Sequence[Spectrum], min_confidence: float = MIN_CONFIDENCE
-    ) -> list[Verdict]:
-        verdicts: dict[int, Verdict] = {}
+    ) -> list[Classification]:
+        """One for each spectrum, in order. One that cannot be used is bad, with the reason."""
+        results: dict[int, Classification] = {}
         for start in range(0, len(spectra), _ROWS_AT_ONCE):
             rows = {}
             for index, spectrum in enumerate(spectra[start : start + _ROWS_AT_ONCE], start):
                 try:
                     rows[index] = self.prepared(spectrum)
                 except SpectraError as error:
-                    verdicts[index] = Verdict(BAD, f"The spectrum cannot be used: {error}")
+                    results[index] = Classification(
+                        Quality.BAD, f"The spectrum cannot be used: {error}"
+                    )
             if rows:
-                judged = self._judge(np.array(list(rows.values())), min_confidence)
-                for index, verdict in zip(rows, judged, strict=True):
+                classified = self._classify_rows(np.array(list(rows.values())), min_confidence)
+                for index, result in zip(rows, classified, strict=True):
                     is_coarse = spectra[index].is_coarser_than(self.wavelengths)
-                    if is_coarse and verdict.quality != BAD:
-                        verdict = replace(verdict, quality=UNCERTAIN, reason=_COARSE)
-                    verdicts[index] = verdict
-        return [verdicts[index] for index in range(len(spectra))]
+                    if is_coarse and result.quality != Quality.BAD:
+                        result = replace(result, quality=Quality.UNCERTAIN, reason=_COARSE)
+                    results[index] = result
+        return [results[index] for index in range(len(spectra))]
 
-    def _judge(self, values: Floats, min_confidence: float) -> list[Verdict]:
-        evidence, shares = self.classifier.weigh(values)
-        ratios = self.familiarity.measures(values) / self.familiarity.limits
+    def _classify_rows(self, values: Floats, min_confidence: float) -> list[Classification]:
+        evidence, shares = self.classifier.evidence_and_votes(values)
+        ratios = self.novelty_check.measures(values) / self.novelty_check.limits
         # Calibration knows only spectra like those of training; beyond them, trust fades.
         trust = 1 / np.maximum(ratios.max(axis=1, keepdims=True), 1)
         chances = trust * self.calibration.probabilities(evidence) + (1 - trust) / len(self.classes)
-        verdicts = []
+        results = []
         for row, novelty in enumerate(ratios.max(axis=1).tolist()):
             fault = self.fault(values[row], novelty)
             strange = _SHIFTED if ratios[row].argmax() == SHIFT else _UNLIKE
             if fault or not novelty <= MOST_NOVELTY:
-                verdicts.append(Verdict(BAD, fault or strange, novelty=novelty))
+                results.append(Classification(Quality.BAD, fault or strange, novelty=novelty))
                 continue
             best, runner_up = np.argsort(-chances[row], kind="stable")[:2]
             confidence, doubt = float(chances[row, best]), strange if novelty > 1 else ""
             if not doubt and confidence < min_confidence:
                 doubt = f"Only {confidence:.0%} sure: it may be {self.classes[runner_up]}"
-            verdicts.append(
-                Verdict(
-                    UNCERTAIN if doubt else GOOD,
+            results.append(
+                Classification(
+                    Quality.UNCERTAIN if doubt else Quality.GOOD,
                     doubt,
                     self.classes[best],
                     confidence,
@@ -125,7 +143,7 @@ class SpectraModel:
                     novelty,
                 )
             )
-        return verdicts
+        return results
 
     def fault(self, values: Floats, novelty: float) -> str:
         """What is wrong with the measurement itself, whatever the material; "" if nothing."""
@@ -133,10 +151,13 @@ class SpectraModel:
             return "The spectrum is flat: check the lamp, the shutter and the fibre"
         if novelty <= 1:
             return ""
-        pairs = [(a, b) for a in _may_be(values) for b in _may_be(self.familiarity.mean) if a != b]
+        pairs = [
+            (a, b) for a in _may_be(values) for b in _may_be(self.novelty_check.mean) if a != b
+        ]
         if not pairs:
             return ""
-        others = self.familiarity.novelty(np.array([converted(values, *pair) for pair in pairs]))
+        others = self.novelty_check.novelty(np.array([converted(values, *pair) for pair in pairs]))
+        # Blame the quantity only if converting removes most of the novelty. Factors set by trial.
         if others.min() > max(min(novelty / 2, 1), min(novelty / 10, MOST_NOVELTY)):
             return ""
         source, target = pairs[others.argmin()]
@@ -147,7 +168,7 @@ class SpectraModel:
 
 
 def _may_be(values: Floats) -> list[Quantity]:
-    """What values of this size can measure."""
+    """The quantities that values of this size can be. A reflectance can be a little over 1."""
     level = float(np.abs(values).mean())
     sizes: dict[Quantity, bool] = {
         "reflectance": level < 1.5,
@@ -155,3 +176,68 @@ def _may_be(values: Floats) -> list[Quantity]:
         "absorbance": level < 4,
     }
     return [quantity for quantity, fits in sizes.items() if fits]
+
+
+def to_arrays(model: SpectraModel) -> dict[str, NDArray[Any]]:
+    """The model as named plain arrays, with answers by which `from_arrays` checks it."""
+    return {
+        "format": np.array(FORMAT),
+        "version": np.array(VERSION),
+        "answers": _answers(model),
+        **serialiser.to_arrays("model", model),
+    }
+
+
+def from_arrays(arrays: Arrays) -> SpectraModel:
+    """Raises SpectraError unless the model is whole, and answers as it did when it was saved."""
+    if str(arrays.get("format")) != FORMAT:
+        raise SpectraError("it is not a spectra model: make one with `gradecast spectra train`")
+    if str(arrays.get("version")) != str(VERSION):
+        raise SpectraError(
+            f"it has format {str(arrays.get('version'))[:20]}, and this release reads {VERSION}:"
+            " install the release that wrote it"
+        )
+    try:
+        for key, array in arrays.items():
+            if (
+                key.startswith("model.")
+                and array.dtype.kind == "f"
+                and not np.isfinite(array).all()
+            ):
+                raise ValueError(f"{key} is not finite")
+        model = serialiser.from_arrays("model", SpectraModel, arrays)
+        _check(model, arrays["answers"])
+    except KeyError as error:
+        raise SpectraError(f"it is damaged: {error} is missing") from None
+    except (ValueError, TypeError, IndexError, ZeroDivisionError) as error:
+        raise SpectraError(f"it is damaged: {error}") from None
+    return model
+
+
+def _answers(model: SpectraModel) -> NDArray[Any]:
+    """For blends of training spectra: at a training spectrum, even a damaged model may be right."""
+    probes = model.examples.values[: _PROBES + 1]
+    probes = (probes[1:] + probes[:-1]) / 2
+    return np.column_stack([model.probabilities(probes), model.novelty_check.novelty(probes)])
+
+
+def _check(model: SpectraModel, answers: NDArray[Any]) -> None:
+    examples, classes = model.examples, len(model.classes)
+    with np.errstate(all="ignore"):
+        found = _answers(model)
+    for holds, problem in (
+        (model.method in get_args(Method), "its method is unknown"),
+        (len(set(model.classes)) == classes == found.shape[1] - 1, "its classes do not fit"),
+        (len(model.edges) in (0, classes - 1), "its edges do not fit its classes"),
+        ((np.diff(model.wavelengths) > 0).all(), "its wavelengths do not rise"),
+        (
+            examples.values.shape == (len(examples), len(model.wavelengths))
+            and examples.specimens.shape == examples.labels.shape
+            and examples.labels.dtype.kind == "i"
+            and np.isin(examples.labels, range(classes)).all(),
+            "its training spectra do not fit",
+        ),
+        (np.allclose(found, answers, atol=1e-5), "it no longer gives the answers saved with it"),
+    ):
+        if not holds:
+            raise ValueError(problem)

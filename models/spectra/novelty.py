@@ -4,18 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from common.arrays import Floats
-from models.spectra.examples import Indices, splits
-from models.spectra.geometry import binned, distances, points_for, principal_axes
+from common.arrays import Floats, Indices
+from models.spectra.examples import splits
+from models.spectra.spectrum import binned, distances, points_for, principal_axes
 
 SHIFT = 2  # its place among the measures
-_MOST_AXES = 20
-# The limit stands this far beyond what nearly every held-out training spectrum reached.
+_MOST_AXES = 20  # set by trial: more would follow noise, and fewer call usual variation new
+# Each limit is this quantile of the held-out training spectra, times the margin. Set by trial: a
+# lower limit doubts more sound spectra, and a higher one misses more strange ones.
 _USUAL, _MARGIN = 0.975, 1.75
 
 
 @dataclass(frozen=True)
-class Familiarity:
+class NoveltyCheck:
     """Principal components, and three ways for a spectrum to be new.
 
     It lies off their plane, or far from the others within it, or its wavelengths are shifted.
@@ -29,6 +30,7 @@ class Familiarity:
     limits: Floats  # of the three measures
 
     def measures(self, values: Floats) -> Floats:
+        """(rows, bands) -> (rows, 3), in the order of `limits`."""
         centred = binned(values, len(self.mean)) - self.mean
         placed = centred @ self.axes
         rebuilt = placed @ self.axes.T
@@ -41,15 +43,15 @@ class Familiarity:
         return np.column_stack([np.linalg.norm(left, axis=1), nearest, np.abs(shift)])
 
     def novelty(self, values: Floats) -> Floats:
-        """Up to 1 for a spectrum like those of training."""
+        """Each row's largest measure over its limit: up to 1 if it is like those of training."""
         return np.asarray((self.measures(values) / self.limits).max(axis=1))
 
 
-def _fit(values: Floats, axes_wanted: int) -> Familiarity:
+def _fit(values: Floats, axes_wanted: int) -> NoveltyCheck:
     points = binned(values, points_for(values.shape[1]))
     mean = points.mean(axis=0)
     spreads, axes = principal_axes(points - mean, axes_wanted)
-    return Familiarity(mean, axes, spreads, (points - mean) @ axes / spreads, np.ones(3))
+    return NoveltyCheck(mean, axes, spreads, (points - mean) @ axes / spreads, np.ones(3))
 
 
 def held_out_measures(values: Floats, folds: Indices, axes: int) -> Floats:
@@ -60,10 +62,12 @@ def held_out_measures(values: Floats, folds: Indices, axes: int) -> Floats:
     return measures
 
 
-def fit_familiarity(values: Floats, sample: Indices, folds: Indices) -> tuple[Familiarity, Floats]:
-    """The limits come from the `sample` of rows, whose held-out novelty is returned too."""
-    axes = max(min(_MOST_AXES, len(sample) // 2, values.shape[1] // 2), 1)
-    measures = held_out_measures(values[sample], folds, axes)
+def fit_novelty_check(
+    values: Floats, subset: Indices, folds: Indices
+) -> tuple[NoveltyCheck, Floats]:
+    """The limits come from the `subset` of rows, whose held-out novelty is returned too."""
+    axes = max(min(_MOST_AXES, len(subset) // 2, values.shape[1] // 2), 1)
+    measures = held_out_measures(values[subset], folds, axes)
     # "lower", so that among few rows one stray spectrum does not set the limit.
     usual = np.quantile(measures, _USUAL, axis=0, method="lower")
     limits = np.maximum(_MARGIN * usual, [1e-6 * np.abs(values).mean(), 1e-3, 1e-3])

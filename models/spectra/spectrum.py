@@ -1,4 +1,7 @@
-"""One measured spectrum: joining its detectors, and putting it on a model's bands."""
+"""A measured spectrum, and the arithmetic on rows of spectra that the models share.
+
+A band is a measured wavelength. A point is the mean of neighbouring bands, which models work on.
+"""
 
 from dataclasses import dataclass
 from functools import reduce
@@ -8,16 +11,17 @@ from typing import Literal
 import numpy as np
 
 from common.arrays import Floats
-from models.spectra.examples import SpectraError
-from models.spectra.geometry import points_for
+from models.spectra import SpectraError
 
 Quantity = Literal["reflectance", "percent", "absorbance"]
 
-_MOST_DETECTORS = 4
-_SILICON_ENDS_NM = (900, 1150)
+_MOST_DETECTORS = 4  # wavelengths that start again more often than this allows are just unsorted
+_SILICON_ENDS_NM = (900, 1150)  # a detector whose range ends here is taken for a silicon one
 # A gap is bridged if it is at most this many of the model's steps, or this share of its range.
+# Set by trial: more would hide a missing absorption band, and less would refuse a dropped value.
 _WIDEST_GAP_STEPS, _WIDEST_GAP_SHARE = 3.0, 0.01
-_LARGEST = 1e30
+_LARGEST = 1e30  # a larger value counts as missing, so that no sum of squares overflows
+_MOST_POINTS = 360  # set by trial: more add noise and cost, and fewer blur narrow absorption bands
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,10 @@ class Spectrum:
     def measured(
         cls, wavelengths: Floats, values: Floats, quantity: Quantity | None = None
     ) -> "Spectrum":
-        """From points in any order, with NaN for a missing value, or from overlapping detectors."""
+        """From wavelengths in any order, or from overlapping detectors. NaN is a missing value.
+
+        Raises SpectraError if a wavelength repeats for any other reason.
+        """
         known = np.abs(values) < _LARGEST
         wavelengths, values = wavelengths[known], values[known]
         restarts = np.flatnonzero(np.diff(wavelengths) <= 0) + 1
@@ -73,13 +80,14 @@ class Spectrum:
         return np.asarray(np.interp(bands, own, self.values))
 
     def is_coarser_than(self, bands: Floats) -> bool:
-        """So much that narrow features, which the model has learnt from, are lost."""
+        """Whether it has so few bands that narrow features, which a model learnt, are lost."""
         own = self._in_unit_of(bands)
         count = np.count_nonzero((own >= bands[0]) & (own <= bands[-1]))
+        # Factors set by trial: smaller ones would doubt an instrument that is nearly as fine.
         return bool(2.5 * count < len(bands) and 1.5 * count < points_for(len(bands)))
 
     def _in_unit_of(self, bands: Floats) -> Floats:
-        """Nanometres and micrometres cannot be mistaken: no spectrum spans a thousandfold."""
+        """Its wavelengths in nm or µm, as `bands` are. No spectrum spans a thousandfold."""
         middle, (first, last) = (bands[0] + bands[-1]) / 2, self.wavelengths[[0, -1]]
         fitting = (scale for scale in (1, 1e3, 1e-3) if first <= middle / scale <= last)
         return self.wavelengths * next(fitting, 1)
@@ -106,7 +114,7 @@ def _join(first: Floats, second: Floats, can_match: bool) -> Floats:
 
 
 def converted(values: Floats, source: Quantity, target: Quantity) -> Floats:
-    """Absorbance is log10(1 / reflectance)."""
+    """The values as another quantity. Absorbance is log10(1 / reflectance)."""
     if source == target:
         return values
     if source == "absorbance":
@@ -116,3 +124,33 @@ def converted(values: Floats, source: Quantity, target: Quantity) -> Floats:
     if target == "absorbance":
         return np.asarray(-np.log10(np.maximum(share, 1e-4)))
     return np.asarray(share * 100 if target == "percent" else share)
+
+
+def binned(values: Floats, points: int) -> Floats:
+    """Means of neighbouring bands: (rows, bands) -> (rows, points)."""
+    starts = np.arange(points) * values.shape[1] // points
+    return np.asarray(
+        np.add.reduceat(values, starts, axis=1) / np.diff(starts, append=values.shape[1])
+    )
+
+
+def points_for(bands: int) -> int:
+    """How many points to bin these bands into, so that each has about as many bands."""
+    return bands // -(-bands // _MOST_POINTS)
+
+
+def distances(rows: Floats, others: Floats) -> Floats:
+    """Euclidean, as (rows, others)."""
+    squares = rows @ (-2 * others.T)
+    squares += np.einsum("ij,ij->i", rows, rows)[:, None]
+    squares += np.einsum("ij,ij->i", others, others)
+    return np.asarray(np.sqrt(np.maximum(squares, 0, out=squares), out=squares))
+
+
+def principal_axes(centred: Floats, most: int) -> tuple[Floats, Floats]:
+    """The standard deviation along each of at `most` leading axes, and the axes as columns."""
+    rows, columns = centred.shape
+    variances, axes = np.linalg.eigh(centred @ centred.T if rows < columns else centred.T @ centred)
+    kept = np.flatnonzero(variances > 1e-12 * variances[-1])[::-1][:most]
+    sizes, axes = np.sqrt(variances[kept]), axes[:, kept]
+    return sizes / np.sqrt(rows), centred.T @ axes / sizes if rows < columns else axes

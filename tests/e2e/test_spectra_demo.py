@@ -8,7 +8,7 @@ def test_the_demo_sorts_ore_over_rest_and_opc_ua_and_the_lab_checks_it(tmp_path)
         assert demo.tag("service.simulated")["value"] == 1
         session = node.connect(demo.opcua_url)
 
-        def one_sample_by_both_doors():
+        def rest_and_opc_ua_show_one_sample():
             before = demo.get("/spectra/ore")
             read = session.read("ore"), session.read("ore.confidence")
             is_same = demo.get("/spectra/ore")["latest"] == before["latest"]
@@ -24,7 +24,7 @@ def test_the_demo_sorts_ore_over_rest_and_opc_ua_and_the_lab_checks_it(tmp_path)
                 "Good",
             )
 
-        wait_for(one_sample_by_both_doors, 120)
+        wait_for(rest_and_opc_ua_show_one_sample, 120)
         accuracy = wait_for(lambda: (a := demo.get("/spectra/ore")["accuracy"])["scored"] and a)
         assert accuracy["within_one"] == 1
         assert "refused" not in demo.log

@@ -1,4 +1,8 @@
-"""Spectra stations: each sorts the spectra that are posted to it into ore classes."""
+"""Spectra stations: each sorts the spectra that are posted to it into ore classes.
+
+A sample is what the lab assays. A scan is one stored spectrum of it, with its classification.
+`station.py` loads scipy and pandas, so it is imported only to check or run a station.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -14,7 +18,7 @@ class SpectraPart(Part):
         return [tag for name in self.plant.spectra for tag in spectra_tags(name)]
 
     def checks(self) -> Mapping[str, Check]:
-        from app.parts.spectra.stations import probe_station
+        from app.parts.spectra.station import probe_station
 
         stations = self.plant.spectra
         return {
@@ -22,7 +26,7 @@ class SpectraPart(Part):
         }
 
     def start(self, context: PartContext) -> Sequence[Task]:
-        from app.parts.spectra.stations import Station, Stations
+        from app.parts.spectra.station import Station, Stations
 
         folder, tags, writer = self.plant.plant.data_dir / "spectra", context.tags, context.writer
         stations = {

@@ -29,7 +29,7 @@ def folded(name: str) -> str:
 
 
 def class_named(text: str, classes: Sequence[str]) -> int:
-    """Its position, in any letter case."""
+    """The position in `classes` of this name, in any letter case. Raises InputError if none."""
     known = [folded(name) for name in classes]
     if (wanted := folded(spelled(text))) not in known:
         raise InputError(f"{shortened(text)!r} is not one of the classes {', '.join(classes)}")
@@ -45,7 +45,7 @@ def distinct(labels: Iterable[str]) -> list[str]:
 
 
 def natural_order(classes: Sequence[str]) -> list[str] | None:
-    """Numbers, single letters, and names such as G1 and G2 have one."""
+    """The classes sorted, if they are numbers, single letters, or names such as G1 and G2."""
     if all(map(possible_numbers, classes)):
         return sorted(
             classes, key=lambda name: min(r.value for r in possible_numbers(name).values())
@@ -66,7 +66,10 @@ def class_numbers(classes: Sequence[str]) -> list[int]:
 
 
 def equal_count_edges(assays: Floats, classes: int) -> Floats:
-    """Halfway between assays, so that none lies on an edge. Equal assays share a class."""
+    """Edges that cut the assays into classes of one size. Raises InputError if too many are equal.
+
+    Each lies halfway between two assays, so equal assays share a class.
+    """
     levels = np.unique(assays)
     quantiles = np.quantile(assays, np.arange(1, classes) / classes)
     above = np.searchsorted(levels, quantiles, side="right")
@@ -76,7 +79,10 @@ def equal_count_edges(assays: Floats, classes: int) -> Floats:
 
 
 def class_of_assay(value: float, qualifier: Qualifier | None, edges: Floats) -> int:
-    """An assay on an edge belongs to the class of higher assays."""
+    """The position of its class. An assay on an edge belongs to the class of higher assays.
+
+    Raises InputError for a limit, such as <30, that spans classes.
+    """
     rising = np.sort(edges)
     place = int(np.searchsorted(rising, value, side="left" if qualifier == "<" else "right"))
     if qualifier and place != (0 if qualifier == "<" else len(edges)):

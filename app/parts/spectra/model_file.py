@@ -17,19 +17,19 @@ from app.core.files import replacing
 from app.tables.options import Limits, check_bytes
 from app.tables.reader import read_file
 from models.arrays import Arrays
-from models.spectra.arrays import from_arrays, to_arrays
-from models.spectra.examples import SpectraError
-from models.spectra.model import SpectraModel
+from models.spectra import SpectraError
+from models.spectra.model import SpectraModel, from_arrays, to_arrays
 
 
 @dataclass(frozen=True)
 class ModelFile:
     model: SpectraModel
-    fingerprint: str
+    fingerprint: str  # of the file's bytes
     extras: Arrays  # what was saved beside the model
 
 
 def save_model(path: Path, model: SpectraModel, **extras: NDArray[Any]) -> None:
+    """Replaces the file whole, or not at all. `extras` come back in `ModelFile.extras`."""
     arrays = to_arrays(model) | {f"extra.{name}": array for name, array in extras.items()}
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
@@ -39,6 +39,7 @@ def save_model(path: Path, model: SpectraModel, **extras: NDArray[Any]) -> None:
 
 
 def load_model(path: Path) -> ModelFile:
+    """Raises InputError, naming the path, unless the file holds a whole model."""
     content = read_file(path)
     try:
         arrays = _unpacked(content)

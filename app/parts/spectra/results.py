@@ -1,27 +1,32 @@
-"""What the lab later finds for a sample: its class, or an assay that gives one."""
+"""The lab's results, each a class or an assay: reading, storing and exporting them."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from app.core.errors import ConflictError, InputError, NotFoundError
-from app.core.times import spoken
+from app.core.times import iso, spoken
 from app.parts.spectra.classes import class_named, class_of_assay, folded, spelled
-from app.parts.spectra.scans import SAMPLE
+from app.parts.spectra.files import SAMPLE_COLUMNS
+from app.parts.spectra.retraining import MOST_RESULTS
+from app.runtime.assays import RowStatus
 from app.storage import events, spectra
 from app.storage.database import Connection
 from app.storage.events import StoredEvent
 from app.storage.spectra import StoredScan
 from app.tables import names
-from app.tables.export import unguarded
+from app.tables.export import unguarded, write_csv
 from app.tables.numbers import Result, shortened
 from app.tables.options import TableOptions
 from app.tables.reader import read_table
 from common.arrays import Floats
+from models.spectra import SpectraError
+from models.spectra.model import SpectraModel
 
-# Scans with one id that lie further apart may be of different samples.
+# Scans with one id that lie further apart may be of different samples, as ids get reused.
 _ONE_SAMPLE_WITHIN_S = 3600.0
 _MOST_ROWS = 5000
 _CLASS = ("class", "lab class", "grade class", "label")
@@ -29,7 +34,7 @@ _ASSAY = ("assay", *names.VALUE)
 
 
 @dataclass(frozen=True)
-class Scale:
+class ClassScale:
     """A station's classes, and the assays between them."""
 
     classes: tuple[str, ...]
@@ -37,6 +42,7 @@ class Scale:
     unit: str
 
     def class_of(self, name: str | None, assay: Result | None) -> str:
+        """The class that a name, an assay or both give. Raises InputError if they give none."""
         named = None if name is None else class_named(name, self.classes)
         if assay is None or (named is not None and not len(self.edges)):
             if named is None:
@@ -62,61 +68,76 @@ class LabResult:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    status: Literal["stored", "duplicate", "conflict", "refused"]
+class ResultOutcome:
+    status: RowStatus
     scans: Sequence[StoredScan] = ()
     reason: str = ""
 
 
 @dataclass(frozen=True)
-class Entry:
-    """Who enters results for which station, and when."""
+class ResultWriter:
+    """Stores results for one station, in the name of `who` and at the time `at`."""
 
     station: str
-    scale: Scale
+    scale: ClassScale
     who: str
     at: float
 
+    def record(self, connection: Connection, result: LabResult) -> ResultOutcome:
+        """Raises InputError if it is refused, and ConflictError if it needs `amend`."""
+        label = self.scale.class_of(result.class_name, result.assay)
+        # A limit such as <30 gives a class, but is no assay.
+        value = result.assay.value if result.assay and not result.assay.qualifier else None
+        scans = _scans_of(connection, self.station, result)
+        changed = [scan for scan in scans if (scan.lab_class, scan.lab_value) != (label, value)]
+        if not changed:
+            return ResultOutcome("duplicate", scans)
+        if replaced := [scan for scan in changed if scan.lab_class is not None]:
+            if not result.amend:
+                raise ConflictError(_already_reported(replaced[0]))
+            self._audit(connection, replaced, {"class": label, "value": value})
+        stored = spectra.set_result(
+            connection, scans, lab_class=label, lab_value=value, lab_at=self.at, lab_by=self.who
+        )
+        return ResultOutcome("stored", stored)
 
-def record(connection: Connection, entry: Entry, result: LabResult) -> Outcome:
-    label = entry.scale.class_of(result.class_name, result.assay)
-    # A limit such as <30 gives a class, but is no assay.
-    value = result.assay.value if result.assay and not result.assay.qualifier else None
-    scans = _scans_of(connection, entry.station, result)
-    changed = [scan for scan in scans if (scan.lab_class, scan.lab_value) != (label, value)]
-    if not changed:
-        return Outcome("duplicate", scans)
-    if replaced := [scan for scan in changed if scan.lab_class is not None]:
-        if not result.amend:
-            old = replaced[0]
-            was = old.lab_class if old.lab_value is None else f"{old.lab_value:g} ({old.lab_class})"
-            raise ConflictError(f'the lab already reported {was}; to change it, add "amend": true')
-        _audit(connection, entry, replaced, {"class": label, "value": value})
-    stored = spectra.set_result(
-        connection, scans, lab_class=label, lab_value=value, lab_at=entry.at, lab_by=entry.who
-    )
-    return Outcome("stored", stored)
+    def record_each(
+        self, connection: Connection, results: Sequence[LabResult]
+    ) -> list[ResultOutcome]:
+        """As `record`, but a refusal is that result's outcome, and the others go on."""
+        outcomes = []
+        for result in results:
+            try:
+                outcomes.append(self.record(connection, result))
+            except ConflictError as error:
+                outcomes.append(ResultOutcome("conflict", reason=str(error)))
+            except InputError as error:
+                outcomes.append(ResultOutcome("refused", reason=str(error)))
+        return outcomes
+
+    def withdraw(self, connection: Connection, spectrum: int) -> StoredScan:
+        """Clears the result of the scan with this id. The event list keeps what it was."""
+        scans = _scans_of(connection, self.station, LabResult(spectrum=spectrum))
+        if scans[0].lab_class is not None:
+            self._audit(connection, scans, None)
+        blank = dict.fromkeys(("lab_class", "lab_value", "lab_at", "lab_by"))
+        return spectra.set_result(connection, scans, **blank)[0]
+
+    def _audit(
+        self, connection: Connection, scans: Sequence[StoredScan], new: dict[str, object] | None
+    ) -> None:
+        was = [{"spectrum": s.id, "class": s.lab_class, "value": s.lab_value} for s in scans]
+        kind = "amend_result" if new else "withdraw_result"
+        detail = {"was": was, "now": new}
+        events.add(
+            connection,
+            StoredEvent(at=self.at, kind=kind, subject=self.station, who=self.who, detail=detail),
+        )
 
 
-def record_each(
-    connection: Connection, entry: Entry, results: Sequence[LabResult]
-) -> list[Outcome]:
-    outcomes = []
-    for result in results:
-        try:
-            outcomes.append(record(connection, entry, result))
-        except InputError as error:
-            clashes = isinstance(error, ConflictError)
-            outcomes.append(Outcome("conflict" if clashes else "refused", reason=str(error)))
-    return outcomes
-
-
-def withdraw(connection: Connection, entry: Entry, spectrum: int) -> StoredScan:
-    scans = _scans_of(connection, entry.station, LabResult(spectrum=spectrum))
-    if scans[0].lab_class is not None:
-        _audit(connection, entry, scans, None)
-    blank = dict.fromkeys(("lab_class", "lab_value", "lab_at", "lab_by"))
-    return spectra.set_result(connection, scans, **blank)[0]
+def _already_reported(old: StoredScan) -> str:
+    was = old.lab_class if old.lab_value is None else f"{old.lab_value:g} ({old.lab_class})"
+    return f'the lab already reported {was}; to change it, add "amend": true'
 
 
 def _scans_of(connection: Connection, station: str, result: LabResult) -> list[StoredScan]:
@@ -140,27 +161,15 @@ def _scans_of(connection: Connection, station: str, result: LabResult) -> list[S
     return scans
 
 
-def _audit(
-    connection: Connection, entry: Entry, scans: Sequence[StoredScan], now: dict[str, object] | None
-) -> None:
-    was = [{"spectrum": s.id, "class": s.lab_class, "value": s.lab_value} for s in scans]
-    kind = "amend_result" if now else "withdraw_result"
-    detail = {"was": was, "now": now}
-    events.add(
-        connection,
-        StoredEvent(at=entry.at, kind=kind, subject=entry.station, who=entry.who, detail=detail),
-    )
-
-
 def read_results(
-    content: bytes, name: str, options: TableOptions, column: str | None, scale: Scale
+    content: bytes, name: str, options: TableOptions, column: str | None, scale: ClassScale
 ) -> dict[int, LabResult]:
-    """A lab sheet's results, by row. `column` holds classes or assays, whichever it shows."""
+    """A lab sheet's results, by row number. `column` may hold classes or assays."""
     wanted = [column] if column else [*_CLASS, *_ASSAY]
-    table = read_table(content, name, options, expect=wanted, as_text=[*SAMPLE, *_CLASS])
+    table = read_table(content, name, options, expect=wanted, as_text=[*SAMPLE_COLUMNS, *_CLASS])
     if len(table) > _MOST_ROWS:
         raise InputError(f"{name} is over the limit of {_MOST_ROWS:,} results: split it")
-    ids = table.texts(table.find(*SAMPLE) or table.require("sample_id", "the samples"))
+    ids = table.texts(table.find(*SAMPLE_COLUMNS) or table.require("sample_id", "the samples"))
     found = table.require(column, "column") if column else table.find(*wanted)
     if found is None:
         raise InputError(f"{name} has no column 'class' or 'assay': name the right one in `column`")
@@ -184,3 +193,22 @@ def read_results(
             assay = Result(float(assays.values[at]), assays.qualifiers.get(at))
             results[row] = LabResult(sample_id=sample_id, assay=assay)
     return results
+
+
+def labelled_table(connection: Connection, station: str, model: SpectraModel) -> str:
+    """The scans that have results, oldest first, as CSV that `gradecast spectra train` reads."""
+    scans = spectra.with_results(connection, station, MOST_RESULTS)[::-1]
+    curves = spectra.curves(connection, [scan.id for scan in scans])
+
+    def rows() -> Iterator[list[object]]:
+        for scan in scans:
+            values = [None] * len(model.wavelengths)
+            with suppress(SpectraError):
+                values = model.prepared(curves[scan.id]).tolist()
+            lab = [scan.lab_class, scan.lab_value]
+            yield [scan.sample_id, iso(scan.sampled_at), *lab, scan.predicted, *values]
+
+    text = io.StringIO()
+    bands = [f"{wavelength:.10g}" for wavelength in model.wavelengths]
+    write_csv(text, ["sample_id", "sampled_at", "class", "assay", "predicted", *bands], rows())
+    return text.getvalue()

@@ -38,10 +38,6 @@ class Rocks:
     moisture: Floats
     stain: Floats
 
-    @property
-    def grades(self) -> list[str]:
-        return [GRADES[index] for index in np.digitize(self.assay, GRADE_EDGES)]
-
 
 def rocks(random: np.random.Generator, count: int, gangue: Floats | None = None) -> Rocks:
     """`gangue` is each rock's share of other minerals than magnesite; by default all grades."""

@@ -1,4 +1,4 @@
-"""A table's column of classes or assays -> the class of each row."""
+"""A user's table of labelled spectra -> examples to train and test on."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,23 +7,28 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from app.core.errors import InputError
-from app.parts.spectra import classes, scans
-from app.parts.spectra.sig import read_sig
+from app.parts.spectra import classes, files
 from app.tables.numbers import possible_numbers, shortened
 from app.tables.options import TableOptions
 from app.tables.reader import read_file, read_table
 from app.tables.table import Table
-from common.arrays import Floats
-from models.spectra.examples import Examples, Indices, SpectraError
+from common.arrays import Floats, Indices, Mask
+from models.spectra import SpectraError
+from models.spectra.examples import Examples
 from models.spectra.spectrum import Spectrum
 from models.spectra.training import FEWEST_SPECIMENS, MOST_CLASSES
 
 NO_LABEL = -1
+_TRAINING = ("train", "training", "cal", "calibration")
+_TESTING = ("test", "testing", "val", "valid", "validation", "holdout")
+_YES, _NO = ("1", "true", "yes"), ("0", "false", "no")
+_BAND_COVERAGE = 0.9  # the share of spectra that must have measured a band for it to be used
+# Percent is 100 times a fraction. This factor between rows, set by trial, allows for dark rocks.
+_SCALE_JUMP = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +49,7 @@ class Labels:
     edges: Floats | None = None
 
 
-def read_labels(table: Table, column: str, grading: Grading) -> Labels:
+def _read_labels(table: Table, column: str, grading: Grading) -> Labels:
     order = tuple(map(classes.spelled, grading.order))
     if len(classes.distinct(order)) < len(order):
         raise InputError("--order: each class must be named, and only once")
@@ -95,15 +100,10 @@ def _from_assays(table: Table, column: str, grading: Grading, order: tuple[str, 
     return Labels(of_row, order or tuple(str(n + 1) for n in range(len(edges) + 1)), True, edges)
 
 
-_TRAINING = ("train", "training", "cal", "calibration")
-_TESTING = ("test", "testing", "val", "valid", "validation", "holdout")
-_YES, _NO = ("1", "true", "yes"), ("0", "false", "no")
-_BAND_COVERAGE = 0.9  # the share of spectra that must have measured a band for it to be used
-_SCALE_JUMP = 8
-
-
 @dataclass(frozen=True)
 class Columns:
+    """The table's columns, as the user named them."""
+
     label: str
     specimen: str | None = None
     split: str | None = None
@@ -125,12 +125,16 @@ def listed_rows(rows: Sequence[int] | Indices) -> str:
 
 
 def read_dataset(path: Path, columns: Columns, grading: Grading, options: TableOptions) -> Dataset:
+    """Rows with no class or a broken spectrum are left out, with a note.
+
+    Raises InputError if the table or the options cannot be used.
+    """
     named = [name for name in vars(columns).values() if name]
-    table = read_table(read_file(path), path.name, options, as_text=[*named, *scans.SAMPLE])
+    table = read_table(read_file(path), path.name, options, as_text=[*named, *files.SAMPLE_COLUMNS])
     label = table.require(columns.label, "--label")
     split = columns.split and table.require(columns.split, "--split")
     specimen = columns.specimen and table.require(columns.specimen, "--specimen")
-    labels = read_labels(table, label, grading)
+    labels = _read_labels(table, label, grading)
     labelled = np.flatnonzero(labels.of_row != NO_LABEL)
     notes = []
     if len(labelled) < len(table):
@@ -161,15 +165,15 @@ def read_dataset(path: Path, columns: Columns, grading: Grading, options: TableO
 
 def _spectra(table: Table, folder: Path, roles: Sequence[str | None]) -> list[Spectrum]:
     """From the bands in each row, or from the .sig file that it names."""
-    if bands := scans.band_columns(table, but=roles):
-        return scans.row_spectra(table, bands)
+    if bands := files.band_columns(table, but=roles):
+        return files.row_spectra(table, bands)
     for column in table.names:
-        files = [text.replace("\\", "/") for text in table.texts(column)]
-        if any(name.lower().endswith(".sig") for name in files):
-            if not all(files):
-                raise InputError(f"{table.source}, row {table.rows[files.index('')]}: no {column}")
-            return [read_sig(read_file(folder / name), name) for name in files]
-    raise scans.no_bands(table)
+        paths = [text.replace("\\", "/") for text in table.texts(column)]
+        if any(name.lower().endswith(".sig") for name in paths):
+            if not all(paths):
+                raise InputError(f"{table.source}, row {table.rows[paths.index('')]}: no {column}")
+            return [files.read_sig(read_file(folder / name), name) for name in paths]
+    raise files.no_bands(table)
 
 
 def _on_common_bands(
@@ -185,7 +189,7 @@ def _on_common_bands(
     first = np.quantile([grid[0] for grid in measured], _BAND_COVERAGE, method="lower")
     last = np.quantile([grid[-1] for grid in measured], 1 - _BAND_COVERAGE, method="higher")
     bands = bands[(bands >= first) & (bands <= last)]
-    if len(bands) < scans.FEWEST_BANDS:
+    if len(bands) < files.FEWEST_BANDS:
         raise InputError(f"{table.source}: its spectra have too few wavelengths in common")
     usable, problems = {}, {}
     for position, spectrum in enumerate(spectra):
@@ -219,10 +223,10 @@ def _check_one_scale(values: Floats, table: Table) -> None:
 
 def _specimen_column(table: Table, label: str) -> str | None:
     """Scans of one rock on both sides of a split would flatter the accuracy."""
-    column = table.find(*scans.SPECIMEN, *scans.SAMPLE)
+    column = table.find(*files.SPECIMEN_COLUMNS, *files.SAMPLE_COLUMNS)
     if column is None or column == label:
         return None
-    if column == table.find(*scans.SPECIMEN):
+    if column == table.find(*files.SPECIMEN_COLUMNS):
         return column
     return column if FEWEST_SPECIMENS <= len(set(table.texts(column))) < len(table) else None
 
@@ -239,7 +243,7 @@ def _specimens(table: Table, column: str | None, values: Floats) -> Indices:
     return np.asarray(connected_components(links, directed=False)[1], np.intp)
 
 
-def _held_out(table: Table, column: str) -> NDArray[np.bool_]:
+def _held_out(table: Table, column: str) -> Mask:
     """A 1 means training, unless the column is named for testing."""
     names_test = any(word in column.casefold() for word in ("test", "val", "hold", "held"))
     names_test &= "train" not in column.casefold()

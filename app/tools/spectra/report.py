@@ -7,11 +7,10 @@ import numpy as np
 
 from app.parts.spectra.classes import class_numbers
 from app.tools.spectra.dataset import Dataset, listed_rows
-from common.arrays import Floats
-from models.spectra.examples import Indices
-from models.spectra.kernel_elm import KernelEnsemble
+from common.arrays import Floats, Indices
+from models.spectra.classifiers import KernelEnsemble
+from models.spectra.examples import Confusion, wilson_interval
 from models.spectra.model import MIN_CONFIDENCE, MOST_NOVELTY, SpectraModel
-from models.spectra.scores import Confusion, wilson_interval
 from models.spectra.training import Training
 
 _CONFIDENCE_STEPS = (0, MIN_CONFIDENCE, 0.8, 0.95, 1)
@@ -30,7 +29,7 @@ def report(dataset: Dataset, training: Training) -> Iterator[str]:
 
     kept = f", keeping each {dataset.specimen_column!r} whole" if dataset.specimen_column else ""
     validated = f"{training.folds}-fold cross-validation{kept}"
-    labels, chances, method = examples.labels[training.sample], training.probabilities, validated
+    labels, chances, method = examples.labels[training.subset], training.probabilities, validated
     if dataset.testing:
         yield f"Accuracy within the training rows: {model.accuracy:.3f}, by {validated}"
         labels, chances = dataset.testing.labels, model.probabilities(dataset.testing.values)
@@ -50,8 +49,8 @@ def report(dataset: Dataset, training: Training) -> Iterator[str]:
     yield from _reliability(chances, labels)
 
     notes = list(dataset.notes)
-    if len(strays := dataset.rows[training.sample[training.novelty > MOST_NOVELTY]]):
-        notes.append(f"Unlike the other spectra, and worth a look: {listed_rows(strays)}")
+    if len(outliers := dataset.rows[training.subset[training.novelty > MOST_NOVELTY]]):
+        notes.append(f"Unlike the other spectra, and worth a look: {listed_rows(outliers)}")
     if low <= confusion.commonest_share:
         notes.append("The model is not shown to beat naming the commonest class")
     if notes:

@@ -5,12 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models.spectra import candidates, training
-from models.spectra.examples import Examples, SpectraError
-from models.spectra.lessons import Lesson
-from models.spectra.model import BAD
-from models.spectra.retraining import retrain
-from models.spectra.training import train
+from common.quality import Quality
+from models.spectra import SpectraError, kernel_training, training
+from models.spectra.examples import Examples
+from models.spectra.training import LabelledSpectrum, retrain, train
 from tests.support.spectra import graded, ore_model, other_ore, spectra_of, top_grade
 
 FEW_BANDS = np.linspace(2200, 2400, 21)
@@ -34,7 +32,7 @@ def test_grades_with_shuffled_names_find_their_order():
     shuffle = np.array([3, 0, 5, 1, 4, 2])
     known = graded(200, seed=0)
     model = train(replace(known, labels=shuffle[known.labels], ordered=False)).model
-    assert set(np.diff(model.classifier.ballot.ranks[shuffle])) in ({1}, {-1})
+    assert set(np.diff(model.classifier.weights.ranks[shuffle])) in ({1}, {-1})
 
 
 def test_unordered_classes_with_few_rows_and_three_bands():
@@ -57,10 +55,10 @@ def test_scans_of_one_specimen_do_not_vouch_for_each_other():
 
 
 def test_more_rows_than_nodes_are_all_learnt_from(monkeypatch):
-    monkeypatch.setattr(training, "_MOST_SAMPLED", 160)
-    monkeypatch.setattr(candidates, "_MOST_NODES", 100)
+    monkeypatch.setattr(training, "_MOST_VALIDATED", 160)
+    monkeypatch.setattr(kernel_training, "_MOST_NODES", 100)
     trained = train(graded(900, bands=FEW_BANDS))
-    assert len(trained.sample) <= 160
+    assert len(trained.subset) <= 160
     assert accuracy(trained.model, graded(500, 2, FEW_BANDS)) > trained.model.accuracy - 0.05
 
 
@@ -87,31 +85,33 @@ def test_what_cannot_be_learnt_is_refused(change, message):
         train(replace(graded(20), **change))
 
 
-def lessons(values, label, name):
-    return [Lesson(each, label, f"{name}{i}") for i, each in enumerate(spectra_of(values))]
+def labelled(values, label, name):
+    return [
+        LabelledSpectrum(each, label, f"{name}{i}") for i, each in enumerate(spectra_of(values))
+    ]
 
 
 def test_retraining_learns_a_new_ore_but_no_botched_scan():
     base, ore = ore_model(), other_ore(top_grade(30, seed=5))
     botched = np.random.default_rng(0).random((1, 121))
     taught = [
-        *lessons(ore[:15], 0, "new"),
-        *lessons(botched, 5, "botched"),
-        *lessons(100 * top_grade(8, seed=6), 5, "percent"),
-        *lessons(base.examples.values[:2], 5, "known"),
+        *labelled(ore[:15], 0, "new"),
+        *labelled(botched, 5, "botched"),
+        *labelled(100 * top_grade(8, seed=6), 5, "percent"),
+        *labelled(base.examples.values[:2], 5, "known"),
     ]
     model = retrain(base, taught).model
     assert len(model.examples) == len(base.examples) + 15
-    assert {verdict.quality for verdict in base.classify(spectra_of(ore[15:]))} == {BAD}
-    labels = [verdict.label for verdict in model.classify(spectra_of(ore[15:]))]
+    assert {result.quality for result in base.classify(spectra_of(ore[15:]))} == {Quality.BAD}
+    labels = [result.label for result in model.classify(spectra_of(ore[15:]))]
     assert labels.count("waste") >= 13
-    assert model.classify(spectra_of(botched))[0].quality == BAD
+    assert model.classify(spectra_of(botched))[0].quality == Quality.BAD
 
 
 def test_results_that_contradict_the_training_table_change_nothing():
     new = graded(150, seed=7)
     wrong = [
-        Lesson(each, 5 - label, f"s{i}")
+        LabelledSpectrum(each, 5 - label, f"s{i}")
         for i, (each, label) in enumerate(zip(spectra_of(new.values), new.labels, strict=True))
     ]
     outcome = retrain(ore_model(), wrong)

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 
 from app.core.errors import InputError
+from app.parts.spectra.files import read_spectra
 from app.parts.spectra.model_file import load_model, save_model
-from app.parts.spectra.scans import read_scans
 from app.tables.options import TableOptions
-from models.spectra.arrays import to_arrays
+from models.spectra.model import to_arrays
 from tests.support.spectra import graded, ore_model, sig_text
 
 
 def read(text, name="rock.csv"):
-    return read_scans(text.encode(), name, TableOptions())
+    return read_spectra(text.encode(), name, TableOptions())
 
 
 @pytest.mark.parametrize(
@@ -26,21 +26,21 @@ def read(text, name="rock.csv"):
     ],
 )
 def test_the_layouts_of_a_table(text):
-    scans = read(text)
-    assert scans.samples == ["rock"]
-    assert scans.spectra[0].wavelengths.tolist() == [400, 500, 600]
-    assert scans.spectra[0].values.tolist() == [0.1, 0.25, 0.3]
+    found = read(text)
+    assert found.sample_ids == ["rock"]
+    assert found.spectra[0].wavelengths.tolist() == [400, 500, 600]
+    assert found.spectra[0].values.tolist() == [0.1, 0.25, 0.3]
 
 
 def test_a_spectrum_in_each_column():
-    scans = read("wavelength,007,008,009\n400,1,2,3\n500,4,5,6\n600,7,8,9\n")
-    assert scans.samples == ["007", "008", "009"]
-    assert scans.spectra[1].values.tolist() == [2, 5, 8]
+    found = read("wavelength,007,008,009\n400,1,2,3\n500,4,5,6\n600,7,8,9\n")
+    assert found.sample_ids == ["007", "008", "009"]
+    assert found.spectra[1].values.tolist() == [2, 5, 8]
 
 
 def test_thousands_marks_in_the_headings():
-    scans = read("id;998;1.000;1.002\na;0,1;0,2;0,3\n")
-    assert scans.spectra[0].wavelengths.tolist() == [998, 1000, 1002]
+    found = read("id;998;1.000;1.002\na;0,1;0,2;0,3\n")
+    assert found.spectra[0].wavelengths.tolist() == [998, 1000, 1002]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_detectors_are_joined_and_a_drifted_one_is_matched(mark):
 
 def test_a_real_file_agrees_with_the_makers_own_matching(data):
     ours, theirs, other = (
-        read_scans((data / "spectra" / name).read_bytes(), name, TableOptions()).spectra[0]
+        read_spectra((data / "spectra" / name).read_bytes(), name, TableOptions()).spectra[0]
         for name in ("BNL13001_000.sig", "BNL13001_000_moc.sig", "ACPL_D2_P1_B_1_001.sig")
     )
     bands = np.arange(400.0, 2400, 2)

@@ -9,7 +9,7 @@ from app.config.loading import load_plant
 from app.config.spectra import SpectraConfig
 from app.core.errors import InputError
 from app.core.times import iso
-from app.parts.spectra.stations import probe_station
+from app.parts.spectra.station import probe_station
 from tests.support import ROOT, wait_for
 from tests.support.service import RunningService
 from tests.support.spectra import BANDS, frame_of, graded, other_ore, sig_text, top_grade, waste

@@ -1,4 +1,8 @@
-"""A user's file -> its spectra."""
+"""Reads spectra from a user's file: a table, or the .sig file of a Spectra Vista instrument.
+
+In a .sig file, lines of `key= value` end at `data=`. Each row below holds a wavelength in nm, the
+white reference, the target, and their ratio in percent. A detector starts before the last one ends.
+"""
 
 import re
 from collections.abc import Collection
@@ -8,50 +12,52 @@ from pathlib import PureWindowsPath
 import numpy as np
 
 from app.core.errors import InputError
-from app.parts.spectra.sig import is_sig, read_sig
+from app.core.files import MEGABYTE, decode
 from app.tables import names
 from app.tables.export import unguarded
 from app.tables.numbers import possible_numbers, proven_marks, shortened
-from app.tables.options import TableOptions
+from app.tables.options import TableOptions, check_bytes
 from app.tables.reader import read_table
 from app.tables.table import Table
 from common.arrays import Floats
-from models.spectra.examples import SpectraError
+from models.spectra import SpectraError
 from models.spectra.spectrum import Quantity, Spectrum
 
-SPECIMEN = ("specimen", "specimen id", "specimen no", "specimen name")
-SAMPLE = (*names.SAMPLE_ID, "name", *SPECIMEN, "file", "file name")
+SPECIMEN_COLUMNS = ("specimen", "specimen id", "specimen no", "specimen name")
+SAMPLE_COLUMNS = (*names.SAMPLE_ID, "name", *SPECIMEN_COLUMNS, "file", "file name")
 FEWEST_BANDS = 3
 
 _WAVELENGTH = ("wavelength", "wavelengths", "wvl", "wl", "lambda", "nm", "wavenumber")
 _UNIT = re.compile(r"\s*[(\[]?(nm|[uµμ]m|cm-1)[)\]]?$", re.IGNORECASE)
 _PREFIX = re.compile(r"[A-Za-z]{1,12}[_. ]?(?=\d)")
+_MOST_SIG_BYTES = 4 * MEGABYTE
+_SIG_DATA = re.compile(r"^[ \t]*data[ \t]*=[ \t]*$", re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Scans:
-    samples: list[str]  # "" where the file names none
+class SpectraFile:
+    sample_ids: list[str]  # "" where the file names none
     spectra: list[Spectrum]
     table: Table | None = None  # if it has a row for each spectrum
 
 
-def read_scans(
+def read_spectra(
     content: bytes, name: str, options: TableOptions, quantity: Quantity | None = None
-) -> Scans:
+) -> SpectraFile:
     """A .sig file, or a table with a spectrum in each row or in each column."""
     stem = PureWindowsPath(name).stem
-    if is_sig(content, name):
-        return Scans([stem], [read_sig(content, name)])
-    table = read_table(content, name, options, expect=_WAVELENGTH, as_text=SAMPLE)
+    if name.lower().endswith(".sig") or b"SIG Data" in content[:100]:
+        return SpectraFile([stem], [read_sig(content, name)])
+    table = read_table(content, name, options, expect=_WAVELENGTH, as_text=SAMPLE_COLUMNS)
     bands = band_columns(table)
     down = table.find(*_WAVELENGTH)
     if down == table.names[0] or (down and not bands):
         return _from_columns(table, down or "", stem, quantity)
     if bands:
-        return Scans(sample_names(table), row_spectra(table, bands, quantity), table)
+        return SpectraFile(_sample_ids(table), row_spectra(table, bands, quantity), table)
     if len(table.names) == 2 and all(map(possible_numbers, table.names)):  # pairs, with no header
         points = np.vstack([_numbers_in(table.names, table), table.matrix(table.names)])
-        return Scans([stem], _spectra(table, points[:, 0], points.T[1:], quantity))
+        return SpectraFile([stem], _spectra(table, points[:, 0], points.T[1:], quantity))
     raise no_bands(table)
 
 
@@ -64,7 +70,10 @@ def no_bands(table: Table) -> InputError:
 
 
 def band_columns(table: Table, but: Collection[str | None] = ()) -> dict[str, float]:
-    """Columns named by a number, as 1100 or 1100 nm; if none is, by a word and one, as X1100."""
+    """The wavelength of each column named as 1100 or 1100 nm; or, failing those, as X1100.
+
+    Empty if there are too few. The columns in `but` are never bands.
+    """
     spelled = {
         name: _UNIT.sub("", table.repeated_names.get(name, name)[:60])
         for name in table.names
@@ -93,8 +102,8 @@ def _numbers_in(headings: Collection[str], table: Table) -> list[float]:
     return other if not proven and 0 < 500 * min(numbers) < max(numbers) else numbers
 
 
-def sample_names(table: Table) -> list[str]:
-    column = table.find(*SAMPLE)
+def _sample_ids(table: Table) -> list[str]:
+    column = table.find(*SAMPLE_COLUMNS)
     if column is None and table.names[0] == "column 1":  # row names, as R and pandas write them
         column = table.names[0]
     return [""] * len(table) if column is None else list(map(unguarded, table.texts(column)))
@@ -106,7 +115,7 @@ def row_spectra(
     return _spectra(table, np.array(list(bands.values())), table.matrix(list(bands)), quantity)
 
 
-def _from_columns(table: Table, down: str, stem: str, quantity: Quantity | None) -> Scans:
+def _from_columns(table: Table, down: str, stem: str, quantity: Quantity | None) -> SpectraFile:
     wavelengths = table.numbers(down).values
     others = [name for name in table.names if name != down]
     if np.isnan(wavelengths).any():
@@ -115,7 +124,7 @@ def _from_columns(table: Table, down: str, stem: str, quantity: Quantity | None)
     if not others:
         raise InputError(f"{table.source} has wavelengths, but no column of values")
     spectra = _spectra(table, wavelengths, table.matrix(others).T, quantity)
-    return Scans(others if len(others) > 1 else [stem], spectra)
+    return SpectraFile(others if len(others) > 1 else [stem], spectra)
 
 
 def _spectra(
@@ -125,3 +134,35 @@ def _spectra(
         return [Spectrum.measured(wavelengths, row, quantity) for row in values]
     except SpectraError as error:
         raise InputError(f"{table.source}: {error}") from None
+
+
+def read_sig(content: bytes, name: str) -> Spectrum:
+    """Its reflectance from 0 to 1, with the detectors joined. Raises InputError if it has none."""
+    try:
+        check_bytes(len(content), _MOST_SIG_BYTES, "the file")
+        rows = _sig_rows(decode(content))
+        return Spectrum.measured(rows[:, 0], rows[:, 3] / 100, "reflectance")
+    except (InputError, SpectraError) as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _sig_rows(text: str) -> Floats:
+    start = _SIG_DATA.search(text)
+    if start is None:
+        raise InputError("it is not an SVC .sig file: it has no line 'data='")
+    rows = []
+    lines = text[start.end() :].split("\n")
+    for number, line in enumerate(lines, text.count("\n", 0, start.end()) + 1):
+        if not line.strip():
+            continue
+        try:
+            # The instrument's software writes the decimal mark of the computer that it runs on.
+            wavelength, reference, target, ratio = map(float, line.replace(",", ".").split())
+        except ValueError:
+            raise InputError(f"line {number} is not four numbers: {shortened(line)!r}") from None
+        if not 0 < wavelength < np.inf:
+            raise InputError(f"line {number} has no wavelength: {shortened(line)!r}")
+        rows.append((wavelength, reference, target, ratio))
+    if not rows:
+        raise InputError("it has no rows below 'data='")
+    return np.array(rows)

@@ -19,20 +19,21 @@ from app.runtime.writer import Writer
 from app.storage import events, spectra
 from app.storage.database import Connection
 from app.storage.events import StoredEvent
-from models.spectra.lessons import Lesson, Retraining
-from models.spectra.model import SpectraModel
 from models.spectra.spectrum import Spectrum
+from models.spectra.training import LabelledSpectrum, retrain
 
 log = logging.getLogger(__name__)
 
-MOST_RESULTS = 5000
-_TIME_LIMIT_S = 1800.0
+MOST_RESULTS = 5000  # the latest, which bounds the time that a retraining takes
+_TIME_LIMIT_S = 1800.0  # only to end a hung fit: 5,000 rows train in under a minute
 _RETRY_S = 60.0
 
 Labels = dict[int, str]  # the lab's class, by the id of the spectrum
 
 
-class Learner:
+class Retrainer:
+    """`current` is the model in service: `base`, or one retrained after `every` new results."""
+
     def __init__(
         self,
         name: str,
@@ -46,31 +47,33 @@ class Learner:
         self._name, self._base, self._every = name, base, every
         self._writer, self._clock = writer, clock
         self._path = folder / f"{name}.retrained.npz"
-        self.current = (every and _saved(self._path, base)) or base
+        self.current = (every and _load_retrained(self._path, base)) or base
         self.is_training, self.note = False, ""
         self._tried = _labels_in(self.current)
-        self._news = asyncio.Event()
+        self._has_results = asyncio.Event()
 
     @property
     def lab_rows(self) -> int:
+        """How many of the current model's rows came from the lab's results."""
         return len(self.current.model.examples) - len(self._base.model.examples)
 
     def notice_results(self) -> None:
-        self._news.set()
+        self._has_results.set()
 
     async def run(self) -> None:
+        """Until cancelled. Returns at once if retraining is off."""
         while self._every:
-            self._news.clear()
+            self._has_results.clear()
             try:
-                await self._catch_up()
+                await self._retrain_if_due()
             except (FitFailedError, InputError, OSError) as error:
                 self.note = f"Retraining failed, and will be tried again: {error}"
                 log.error("%s: %s", self._name, self.note)
                 await asyncio.sleep(_RETRY_S)
             else:
-                await self._news.wait()
+                await self._has_results.wait()
 
-    async def _catch_up(self) -> None:
+    async def _retrain_if_due(self) -> None:
         database = self._writer.database
         labels, revoked = await database.read(self._read_labels)
         if revoked:  # a model must not go on using what the lab took back
@@ -78,7 +81,7 @@ class Learner:
             self._path.unlink(missing_ok=True)
         changed = sum(self._tried.get(number) != label for number, label in labels.items())
         is_corrected = any(labels.get(number) != label for number, label in self._tried.items())
-        is_corrected &= len(labels) < MOST_RESULTS
+        is_corrected &= len(labels) < MOST_RESULTS  # at the limit, old results drop out anyway
         if labels and (revoked or is_corrected or changed >= self._every):
             self.is_training = True
             try:
@@ -98,16 +101,16 @@ class Learner:
         return labels, spectra.lab_classes(connection, learnt) != learnt
 
     async def _retrain(self, labels: Labels) -> None:
-        curves, samples = await self._writer.database.read(self._read_spectra, labels)
+        curves, specimens = await self._writer.database.read(self._read_spectra, labels)
         base = self._base.model
-        lessons = [
-            Lesson(curves[number], base.classes.index(label), samples[number])
+        labelled = [
+            LabelledSpectrum(curves[number], base.classes.index(label), specimens[number])
             for number, label in labels.items()
         ]
         # A pool of its own, so that no soft sensor waits for it, and no process idles after.
         pool = FitPool()
         try:
-            job = partial(_retrained, base, lessons)
+            job = partial(retrain, base, labelled)
             outcome = await asyncio.to_thread(pool.run, job, _TIME_LIMIT_S)
         finally:
             pool.close()
@@ -138,19 +141,14 @@ class Learner:
         return spectra.curves(connection, labels), {s.id: s.sample_id or f"#{s.id}" for s in scans}
 
 
-def _retrained(base: SpectraModel, lessons: list[Lesson]) -> Retraining:
-    from models.spectra.retraining import retrain  # loads scipy, in the fitting process only
-
-    return retrain(base, lessons)
-
-
 def _labels_in(file: ModelFile) -> Labels:
     if "ids" not in file.extras:
         return {}
     return dict(zip(file.extras["ids"].tolist(), file.extras["labels"].tolist(), strict=True))
 
 
-def _saved(path: Path, base: ModelFile) -> ModelFile | None:
+def _load_retrained(path: Path, base: ModelFile) -> ModelFile | None:
+    """The saved retrained model, if it is whole and was made from this base."""
     if not path.exists():
         return None
     try:
