@@ -16,6 +16,10 @@ class AlarmConfig(Section):
     high: _Number | None = Field(None, description="Raised above this")
     deadband: _Number = Field(0.0, ge=0, description="How far back inside the limit it clears")
     delay: Duration = Field(0.0, description="How long the limit must be passed without a break")
+    quiet_while_stopped: str | None = Field(
+        None, description="The sensor or input that says when the plant is stopped"
+    )
+    quiet_unless_good: bool = Field(False, strict=True, description="Judge only a good value")
     priority: AlarmPriority = "high"
     message: str = Field("", max_length=200, description="What the operator reads")
 

@@ -87,6 +87,7 @@ class SensorConfig(LabConfig):
     assay_overdue: Duration | None = Field(
         None, gt=0, description="Three usual intervals unless set"
     )
+    not_good_after: Duration = Field(900.0, gt=0, description="How long not good raises an alarm")
     feed: str | None = Field(None, description="The feed grade, for the flotation mechanism")
     tail: str | None = Field(None, description="The tailings assay, for the flotation mechanism")
     flotation: FlotationConfig = FlotationConfig()

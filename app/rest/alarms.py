@@ -24,12 +24,14 @@ class AlarmOut(BaseModel):
     active: bool
     needs_acknowledging: bool = Field(description="It stays so after the alarm has cleared")
     checked: bool = Field(description="False while its condition cannot be told")
+    unchecked: bool = Field(description="It is a limit, and its condition cannot be told")
     doubt: str = Field(description="Why its condition cannot be told, or only uncertainly")
+    quiet: str = Field(description="Why it does not apply now, such as a stopped plant")
     delay_s: float
     low: float | None = None
     high: float | None = None
     deadband: float | None = None
-    reason: str = Field("", description="Why it was last raised")
+    reason: str = Field("", description="Why it was last raised; for not_good, the latest reason")
     raised_at: Instant | None = None
     cleared_at: Instant | None = None
     acknowledged_at: Instant | None = None
@@ -47,8 +49,10 @@ def _out(alarms: Alarms, name: str) -> AlarmOut:
             "id": name,
             "active": bool(latch.cause),
             "needs_acknowledging": latch.needs_acknowledging,
-            "checked": latch.is_checked,
-            "doubt": latch.doubt,
+            "checked": latch.finding.cause is not None,
+            "unchecked": alarms.is_unchecked_limit(name),
+            "doubt": latch.finding.doubt,
+            "quiet": latch.finding.quiet,
             "delay_s": alarm.delay,
         }
     )
@@ -67,7 +71,7 @@ async def list_alarms(
         if not standing
         or latch.cause
         or latch.needs_acknowledging
-        or (unchecked and not latch.is_checked and name in alarms.limits)
+        or (unchecked and alarms.is_unchecked_limit(name))
     ]
 
 

@@ -26,6 +26,11 @@ def true_grade(times):
     return 24 + (true_feed(times) - 400) / 20
 
 
+def post(service, **values):
+    readings = [{"tag": tag, "value": value} for tag, value in values.items()]
+    assert service.api.post("/readings", json=readings).is_success
+
+
 def give_history(service, sensors, assays=45, gap=(420, 360)):
     """Before the service starts: `feed_rate`, and each sensor's assays and published grade.
 

@@ -4,12 +4,17 @@ import math
 from collections.abc import Iterator, Sequence
 
 from app.config.alarms import AlarmConfig
+from app.config.plant import Plant
 from app.core.alarms import Alarm
 from app.core.errors import InputError, nearest
 from app.core.tags import Tag
 from app.parts.alarms.conditions import ACTIVE, UNACKNOWLEDGED
 from app.runtime.catalogue import Catalogue
 from app.runtime.part import Part, PartContext, Task
+
+# A sensor that is good for less than this has not recovered. Longer would join separate faults
+# into one alarm, and keep it up after the repair.
+_GOOD_AGAIN_S = 300.0
 
 
 class AlarmsPart(Part):
@@ -22,6 +27,8 @@ class AlarmsPart(Part):
             # These are bad, refused or held to their range when they would leave it.
             if config.tag in {*plant.inputs, *plant.assayed}:
                 _check_reachable(name, config, known[config.tag])
+            if config.quiet_while_stopped is not None:
+                _check_tells_of_stops(name, config.quiet_while_stopped, plant)
         flags = (Tag(a.name, "alarm", a.message, data_type="bool") for a in self._all(catalogue))
         return [*flags, ACTIVE, UNACKNOWLEDGED]
 
@@ -44,7 +51,15 @@ class AlarmsPart(Part):
             message = limit.message or _limits_in_words(limit)
             yield Alarm(name, "limit", limit.tag, message, limit.priority, limit.delay)
         yield from catalogue.alarms
-        for name in self.plant.sensors:
+        for name, sensor in self.plant.sensors.items():
+            yield Alarm(
+                f"{name}.not_good",
+                "not_good",
+                name,
+                f"Sensor {name} is not good",
+                delay=sensor.not_good_after,
+                settling=min(sensor.not_good_after, _GOOD_AGAIN_S),
+            )
             yield Alarm(
                 f"{name}.assay_overdue", "assay_overdue", name, f"An assay of {name} is overdue"
             )
@@ -67,6 +82,14 @@ def _check_reachable(name: str, config: AlarmConfig, tag: Tag) -> None:
                 f"alarms.{name}.{side}: {tag.name} can never pass {limit:g}, since its range is "
                 f"{lowest:g} to {highest:g}"
             )
+
+
+def _check_tells_of_stops(name: str, source: str, plant: Plant) -> None:
+    key, known = f"alarms.{name}.quiet_while_stopped", [*plant.sensors, *plant.inputs]
+    if source not in known:
+        raise InputError(f"{key}: there is no sensor or input {source!r}{nearest(source, known)}")
+    if source in plant.sensors and plant.sensors[source].running is None:
+        raise InputError(f"{key}: {source} cannot tell a stop: give sensors.{source}.running")
 
 
 def _limits_in_words(config: AlarmConfig) -> str:

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
 from typing import Any
 
 from app.config.alarms import AlarmConfig
@@ -13,6 +13,7 @@ from app.core.alarms import Alarm, Condition, Finding
 from app.core.tags import Reading, TagTable
 from app.parts.alarms import conditions
 from app.parts.alarms.conditions import ACTIVE, UNACKNOWLEDGED
+from app.parts.alarms.latch import Latch, Occurrence
 from app.runtime.sensors.group import Sensors
 from app.runtime.writer import Writer
 from app.storage import events, notes
@@ -21,72 +22,10 @@ from app.storage.events import StoredEvent
 from common.quality import Quality
 from models.results import Summary
 
-
-@dataclass(frozen=True)
-class Occurrence:
-    """The latest time that an alarm was raised. Its fields are a stored format."""
-
-    raised_at: float
-    cause: str
-    reason: str
-    cleared_at: float | None = None
-    acknowledged_at: float | None = None
-    acknowledged_by: str | None = None
-
-
-class Latch:
-    """One alarm's life: raised, and then cleared and acknowledged in either order.
-
-    A cause must last for `delay` to raise it, and stay away for `settling` to clear it.
-    """
-
-    def __init__(
-        self, delay: float, settling: float = 0.0, latest: Occurrence | None = None
-    ) -> None:
-        self.latest, self.doubt = latest, ""
-        self._delay, self._settling = delay, settling
-        self.is_checked = False
-        self._found: str | None = None
-        self._lasted = self._followed = 0.0
-
-    @property
-    def cause(self) -> str:
-        """Empty unless the alarm is active."""
-        return self.latest.cause if self.latest and self.latest.cleared_at is None else ""
-
-    @property
-    def needs_acknowledging(self) -> bool:
-        return self.latest is not None and self.latest.acknowledged_at is None
-
-    def follow(self, finding: Finding, now: float, monotonic: float) -> str | None:
-        """Returns "raised" or "cleared" when that happens. Without a finding, the state holds
-        and so does the count of the delay: a value that flickers bad must still raise it."""
-        step, self._followed = monotonic - self._followed, monotonic
-        self.doubt, self.is_checked = finding.doubt, finding.cause is not None
-        if finding.cause is None:
-            return None
-        self._lasted = self._lasted + step if finding.cause == self._found else 0.0
-        self._found = finding.cause
-        needed = self._delay if finding.cause else self._settling
-        if finding.cause == self.cause or self._lasted < needed:
-            return None
-        if self.latest and not finding.cause:
-            self.latest = replace(self.latest, cleared_at=now)
-            return "cleared"
-        self.latest = Occurrence(now, finding.cause, finding.reason)
-        return "raised"
-
-    def acknowledge(self, who: str, now: float) -> bool:
-        """False if there was nothing to acknowledge. The first to do so stays on record."""
-        if self.latest is None or not self.needs_acknowledging:
-            return False
-        self.latest = replace(self.latest, acknowledged_at=now, acknowledged_by=who)
-        return True
-
-
 log = logging.getLogger(__name__)
 
 _NOTE = "alarm.v1.{}"
+_EVER_GOOD_NOTE = "alarms.ever_good.v1"
 _CHECK_EVERY_S = 0.5
 _SUMMARY_EVERY_S = 30.0
 
@@ -113,6 +52,7 @@ class Alarms:
             latest = Occurrence(**stored) if stored else None
             self.latches[name] = Latch(alarm.delay, alarm.settling, latest)
         self._summaries: dict[str, Summary | None] = {}
+        self._ever_good: set[str] = set(writer.notes.get(_EVER_GOOD_NOTE, ()))
         self._started = time.monotonic()
 
     async def run(self) -> None:
@@ -141,27 +81,58 @@ class Alarms:
             with contextlib.suppress(StorageError):
                 await self._writer.flush(timeout=2)
 
+    def is_unchecked_limit(self, name: str) -> bool:
+        """Whether it should be judged now, and cannot be. People are told of these."""
+        return name in self.limits and self.latches[name].finding.cause is None
+
     def _finding(self, alarm: Alarm, now: float) -> Finding:
         subject = alarm.subject
         match alarm.kind:
             case "limit":
-                return conditions.limit(
-                    self.limits[alarm.name],
-                    self._tags.read(subject),
-                    self._tags[subject].unit,
-                    self.latches[alarm.name].cause,
-                )
+                return self._limit(alarm.name)
+            case "not_good" | "assay_overdue" if self._sensors[subject].estimate.stopped:
+                return conditions.STOPPED
+            case "not_good":
+                return self._not_good(subject)
             case "assay_overdue":
                 spec, summary = self._sensors[subject].spec, self._summaries.get(subject)
-                flag = self._tags.read(spec.running).value if spec.running else None
-                is_stopped = flag is not None and flag < 0.5
                 if summary and summary.last_sampled_at is None:
                     waited = time.monotonic() - self._started
-                    return conditions.first_assay_overdue(waited, spec.assay_overdue, is_stopped)
-                return conditions.assay_overdue(summary, now, is_stopped)
+                    return conditions.first_assay_overdue(waited, spec.assay_overdue)
+                return conditions.assay_overdue(summary, now)
             case "worse_than_last_assay":
                 return conditions.worse_than_last_assay(self._summaries.get(subject))
         return self._of_parts[alarm.name]()
+
+    def _limit(self, name: str) -> Finding:
+        config = self.limits[name]
+        if config.quiet_while_stopped:
+            is_stopped = self._is_stopped(config.quiet_while_stopped)
+            if is_stopped is None:
+                return conditions.NO_MODEL
+            if is_stopped:
+                return conditions.STOPPED
+        reading, unit = self._tags.read(config.tag), self._tags[config.tag].unit
+        return conditions.limit(config, reading, unit, self.latches[name].cause)
+
+    def _is_stopped(self, source: str) -> bool | None:
+        """By a sensor or an input. None while the sensor that can tell is being loaded.
+
+        A sensor's `running` input is judged by that sensor, which knows its usual level.
+        """
+        for name, sensor in self._sensors.items():
+            if source in (name, sensor.spec.running):
+                is_loading = sensor.is_rebuilding and self._summaries.get(name) is None
+                return None if is_loading else sensor.estimate.stopped
+        flag = self._tags.read(source)
+        return flag.quality is Quality.GOOD and flag.value is not None and flag.value < 0.5
+
+    def _not_good(self, sensor: str) -> Finding:
+        reading = self._tags.read(sensor)
+        if reading.quality is Quality.GOOD and sensor not in self._ever_good:
+            self._ever_good.add(sensor)
+            self._writer.remember(_EVER_GOOD_NOTE, sorted(self._ever_good))
+        return conditions.not_good(reading, self._summaries.get(sensor), sensor in self._ever_good)
 
     async def _follow_sensor(self, name: str) -> None:
         """A summary takes the engine's time, so it is asked for when the sensor has news."""
@@ -184,9 +155,10 @@ class Alarms:
             UNACKNOWLEDGED.name: Reading(sum(each.needs_acknowledging for each in latches), now),
         }
         for name, latch in self.latches.items():
-            reason = latch.doubt or (latch.latest.reason if latch.latest and latch.cause else "")
-            quality = Quality.UNCERTAIN if latch.doubt else Quality.GOOD
-            readings[name] = Reading(bool(latch.cause), now, quality, reason)
+            doubt = latch.finding.doubt
+            reason = latch.latest.reason if latch.latest and latch.cause else latch.finding.quiet
+            quality = Quality.UNCERTAIN if doubt else Quality.GOOD
+            readings[name] = Reading(bool(latch.cause), now, quality, doubt or reason)
         changed = {n: new for n, new in readings.items() if _told(new) != _told(tags.read(n))}
         if changed:
             tags.write(changed)

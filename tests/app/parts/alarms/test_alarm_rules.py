@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,7 +11,7 @@ from app.core.errors import InputError
 from app.core.tags import Reading
 from app.parts import catalogue_of
 from app.parts.alarms import conditions
-from app.parts.alarms.watch import Latch
+from app.parts.alarms.latch import Latch
 from common.quality import Quality
 from models.metrics import Accuracy
 from models.results import Summary
@@ -77,11 +79,75 @@ def test_it_is_raised_exactly_when_the_limit_was_passed_for_the_delay(values, de
         assert bool(now) == (values[at] < 21 if before else lasted)
 
 
-def test_no_assay_is_overdue_while_the_plant_is_stopped():
+def sensor_changes(minutes):
+    """By minute, for a sensor that is good (.), uncertain (u), bad (b) or stopped (s)."""
+    latch, changes = Latch(15, settling=5), {}
+    for at, state in enumerate(minutes):
+        quality = {".": Quality.GOOD, "u": Quality.UNCERTAIN}.get(state, Quality.BAD)
+        finding = conditions.not_good(Reading(1, at, quality, state), None, was_ever_good=True)
+        changes[at] = latch.follow(conditions.STOPPED if state == "s" else finding, at, at)
+    return {at: change for at, change in changes.items() if change}
+
+
+@pytest.mark.parametrize(
+    ("minutes", "changes"),
+    [
+        ("u" * 20 + "." * 9, {15: "raised", 25: "cleared"}),
+        ("ub" * 20, {15: "raised"}),
+        ("u." * 40, {30: "raised"}),
+        (("u" * 14 + "." * 6) * 3, {}),
+        ("u" * 14 + "s" + "u" * 14, {}),
+        ("b" * 17 + "s" * 30 + "u" * 16, {15: "raised", 17: "cleared", 62: "raised"}),
+    ],
+    ids=["lasting", "changing", "flickering", "recovering", "restarting", "stopping"],
+)
+def test_a_sensor_that_stays_not_good_is_one_alarm(minutes, changes):
+    assert sensor_changes(minutes) == changes
+
+
+@given(st.text(".ubs", max_size=200))
+def test_not_good_is_never_raised_before_its_delay_has_been_spent_not_good(minutes):
+    for at in (at for at, change in sensor_changes(minutes).items() if change == "raised"):
+        spell = re.split(r"s|\.{6}", minutes[:at])[-1]
+        assert len(spell.replace(".", "")) >= 15
+
+
+def test_not_good_follows_the_sensors_reason_without_being_raised_again():
+    latch = Latch(0)
+    for reason, change in (("An assay is held", "raised"), ("All inputs are bad", None)):
+        finding = conditions.not_good(Reading.bad(0, reason), None, was_ever_good=False)
+        assert (latch.follow(finding, 0, 0), latch.latest.reason) == (change, reason)
+
+
+@pytest.mark.parametrize(
+    ("quality", "scored", "last_sampled_at", "was_ever_good", "has_cause"),
+    [
+        (Quality.BAD, 0, None, False, False),
+        (Quality.UNCERTAIN, 29, 1.0, False, False),
+        (Quality.BAD, 29, 1.0, False, True),
+        (Quality.UNCERTAIN, 30, 1.0, False, True),
+        (Quality.UNCERTAIN, 5, 1.0, True, True),
+    ],
+)
+def test_only_a_new_sensor_may_learn_in_quiet(
+    quality, scored, last_sampled_at, was_ever_good, has_cause
+):
+    summary = Summary("hybrid", "entropy", assays_scored=scored, last_sampled_at=last_sampled_at)
+    finding = conditions.not_good(Reading(1, 0, quality, "Why"), summary, was_ever_good)
+    assert (bool(finding.cause), bool(finding.quiet)) == (has_cause, not has_cause)
+
+
+def test_a_limit_can_be_quiet_unless_its_tag_is_good():
+    assert walk([19, None, 19], low=20, quiet_unless_good=True) == ["below", "", "below"]
+    config = AlarmConfig(tag="grade", low=20, quiet_unless_good=True)
+    finding = conditions.limit(config, Reading(19, 0, Quality.UNCERTAIN, "Why"), "%", "below")
+    assert finding == Finding(quiet="Quiet while grade is not good")
+
+
+def test_an_overdue_assay_is_reported_with_its_age():
     summary = Summary("hybrid", "entropy", last_sampled_at=0.0, assay_overdue_at=6 * 3600.0)
-    assert not conditions.assay_overdue(summary, 5 * 3600, False).cause
-    assert "7 h" in conditions.assay_overdue(summary, 7 * 3600, False).reason
-    assert not conditions.assay_overdue(summary, 7 * 3600, True).cause
+    assert not conditions.assay_overdue(summary, 5 * 3600).cause
+    assert "7 h" in conditions.assay_overdue(summary, 7 * 3600).reason
 
 
 def test_a_worse_model_is_reported_with_its_ratio():
@@ -103,6 +169,9 @@ def test_a_worse_model_is_reported_with_its_ratio():
         ('tag = "level"\nlow = 0', "alarms.a.low: level can never pass 0"),
         ('tag = "level"\nlow = "1,5"', "alarms.a.low"),
         ('tag = "level"\nlow = 1\ndelay = 30', "give a unit"),
+        ('tag = "level"\nlow = 1\nquiet_while_stopped = "levle"', "did you mean level"),
+        ('tag = "level"\nlow = 1\nquiet_while_stopped = true', "alarms.a.quiet_while_stopped"),
+        ('tag = "level"\nlow = 1\nquiet_while_stopped = "g"\n[sensors.g]', "sensors.g.running"),
     ],
 )
 def test_a_wrong_alarm_is_refused_by_name(tmp_path, lines, words):
@@ -110,3 +179,9 @@ def test_a_wrong_alarm_is_refused_by_name(tmp_path, lines, words):
         catalogue_of(
             parse_plant(f"[inputs.level]\nrange = [0, 500]\n[alarms.a]\n{lines}", tmp_path)
         )
+
+
+def test_the_delay_of_not_good_is_no_setting_of_the_model(tmp_path):
+    plants = ("[sensors.grade]", '[sensors.grade]\nnot_good_after = "1h"')
+    usual, patient = (catalogue_of(parse_plant(each, tmp_path)).plans["grade"] for each in plants)
+    assert usual.fingerprint == patient.fingerprint

@@ -101,6 +101,7 @@ function settingsTable(plant, items) {
   };
   const state = (alarm) => {
     if (alarm.active) return alarmMark(alarm, "Active");
+    if (alarm.quiet) return h("span.quiet", { title: alarm.quiet }, "Quiet");
     return alarm.doubt
       ? h(
           "span",

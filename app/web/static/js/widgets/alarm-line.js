@@ -13,7 +13,7 @@ const urgency = (alarm) =>
 export class StandingAlarms extends EventTarget {
   /** Most urgent first; null while that is not known. */
   items = null;
-  /** How many limits cannot be checked, since their value is bad. */
+  /** How many limits cannot be checked. */
   unchecked = 0;
 
   constructor(scope) {
@@ -22,7 +22,7 @@ export class StandingAlarms extends EventTarget {
       1000,
       () => call("GET", "/alarms", { query: { standing: true, unchecked: true } }),
       (items) => {
-        this.unchecked = items?.filter(({ kind, checked }) => kind === "limit" && !checked).length;
+        this.unchecked = items?.filter((alarm) => alarm.unchecked).length;
         this.items =
           items
             ?.filter((alarm) => alarm.active || alarm.needs_acknowledging)
