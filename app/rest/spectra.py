@@ -304,18 +304,17 @@ async def import_spectra(
     options: UploadOptions,
     file: UploadFile,
     sample_id: Annotated[Text | None, Query(description="In place of the file's own")] = None,
-    sampled_at: Annotated[TimeText | None, Query(description="If the file has no times")] = None,
+    sampled_at: Annotated[
+        TimeText | None, Query(description="In place of a .sig file's, or if a table has no times")
+    ] = None,
     quantity: Quantity | None = None,
 ) -> Receipts:
     """A .sig file, or a table of spectra."""
     when = _time_of(sampled_at, plant)
     posted = await asyncio.to_thread(
-        read_upload, await file.read(), name_of(file, "the file"), options, quantity
+        read_upload, await file.read(), name_of(file, "the file"), options, quantity, when
     )
-    posted = [
-        replace(each, sample_id=sample_id or each.sample_id, sampled_at=each.sampled_at or when)
-        for each in posted
-    ]
+    posted = [replace(each, sample_id=sample_id or each.sample_id) for each in posted]
     outcomes = await found.post(posted, caller.name)
     return Receipts(items=[receipt(each.scan, each.is_new) for each in outcomes])
 

@@ -51,9 +51,11 @@ def frame_of(examples, **columns):
     return pd.concat([pd.DataFrame({"grade": names, **columns}), bands], axis=1)
 
 
-def sig_text(reflectance_at, silicon_gain=1.0):
+def sig_text(reflectance_at, silicon_gain=1.0, time=None):
     """An SVC file of three overlapping detectors."""
-    lines = ["/*** Spectra Vista SIG Data ***/", "name= rock.sig", "comm= ", "data= "]
+    lines = ["/*** Spectra Vista SIG Data ***/", "name= rock.sig", "scan time= 2, 2", "data= "]
+    if time is not None:
+        lines.insert(-1, f"time= {time}")
     for start, end, step in ((340, 1012, 1.5), (972, 1912, 3.8), (1898, 2516, 2.5)):
         wavelengths = np.arange(start, end, step)
         values = reflectance_at(wavelengths)

@@ -32,6 +32,7 @@ _UNIT = re.compile(r"\s*[(\[]?(nm|[uµμ]m|cm-1)[)\]]?$", re.IGNORECASE)
 _PREFIX = re.compile(r"[A-Za-z]{1,12}[_. ]?(?=\d)")
 _MOST_SIG_BYTES = 4 * MEGABYTE
 _SIG_DATA = re.compile(r"^[ \t]*data[ \t]*=[ \t]*$", re.IGNORECASE | re.MULTILINE)
+_SIG_TIME = re.compile(r"^[ \t]*time[ \t]*=(.*)", re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class SpectraFile:
     sample_ids: list[str]  # "" where the file names none
     spectra: list[Spectrum]
     table: Table | None = None  # if it has a row for each spectrum
+    header_time: str | None = None  # when a .sig file's target was measured, as written
 
 
 def read_spectra(
@@ -47,7 +49,7 @@ def read_spectra(
     """A .sig file, or a table with a spectrum in each row or in each column."""
     stem = PureWindowsPath(name).stem
     if name.lower().endswith(".sig") or b"SIG Data" in content[:100]:
-        return SpectraFile([stem], [read_sig(content, name)])
+        return SpectraFile([stem], [read_sig(content, name)], header_time=_sig_time(content))
     table = read_table(content, name, options, expect=_WAVELENGTH, as_text=SAMPLE_COLUMNS)
     bands = band_columns(table)
     down = table.find(*_WAVELENGTH)
@@ -144,6 +146,15 @@ def read_sig(content: bytes, name: str) -> Spectrum:
         return Spectrum.measured(rows[:, 0], rows[:, 3] / 100, "reflectance")
     except (InputError, SpectraError) as error:
         raise InputError(f"{name}: {error}") from None
+
+
+def _sig_time(content: bytes) -> str | None:
+    """The header has the white reference's time, a comma, and the target's. None if it is blank."""
+    line = _SIG_TIME.search(decode(content))
+    parts = line[1].split(",") if line else []
+    if not "".join(parts).strip():
+        return None
+    return ",".join(parts[len(parts) // 2 :]).strip()  # a time may hold commas of its own
 
 
 def _sig_rows(text: str) -> Floats:

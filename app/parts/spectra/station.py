@@ -26,6 +26,7 @@ from app.storage.spectra import StoredScan
 from app.tables import names
 from app.tables.options import TableOptions
 from app.tables.table import time_columns
+from app.tables.times import parse_time
 from common.quality import Quality
 from models.spectra.spectrum import Quantity, Spectrum
 
@@ -34,13 +35,17 @@ T = TypeVar("T")
 
 MOST_AT_ONCE = 2000  # spectra in an upload, which is stored in one transaction
 _TICK_S = 0.5  # how late a stale class may turn bad
+_GIVE_THE_TIME = "To replace the header's time, give sampled_at, as in 2026-03-14T06:00"
 
 
 @dataclass(frozen=True)
 class PostedSpectrum:
+    """With neither time, it counts as sampled when it is received."""
+
     spectrum: Spectrum
     sample_id: str = ""
-    sampled_at: float | None = None  # None for now
+    sampled_at: float | None = None  # as the sender gave it, in the request or in a table
+    measured_at: float | None = None  # from a .sig file's header, if the sender gave none
 
 
 class PostOutcome(NamedTuple):
@@ -49,13 +54,26 @@ class PostOutcome(NamedTuple):
 
 
 def read_upload(
-    content: bytes, name: str, options: TableOptions, quantity: Quantity | None
+    content: bytes,
+    name: str,
+    options: TableOptions,
+    quantity: Quantity | None,
+    sampled_at: float | None,
 ) -> list[PostedSpectrum]:
-    """The spectra in a file, with their sample ids and times. Raises InputError."""
+    """The spectra in a file, with their sample ids and times. Raises InputError.
+
+    `sampled_at` replaces the time in a .sig file's header, but not those in a table's rows.
+    """
     file = read_spectra(content, name, options, quantity)
     if len(file.spectra) > MOST_AT_ONCE:
         raise InputError(f"{name} is over the limit of {MOST_AT_ONCE:,} spectra: split it")
-    times: list[float | None] = [None] * len(file.spectra)
+    if file.header_time is not None and sampled_at is None:
+        try:
+            measured_at = parse_time(file.header_time, options.timezone, options.date_order)
+        except InputError as error:
+            raise InputError(f"{name}, in its header: {error}. {_GIVE_THE_TIME}") from None
+        return [PostedSpectrum(file.spectra[0], file.sample_ids[0], measured_at=measured_at)]
+    times = [sampled_at] * len(file.spectra)
     if (table := file.table) and table.find(*names.TIME, *names.DATE):
         found = table.times(*time_columns(table))
         for position in np.flatnonzero(np.isnan(found.seconds))[:1].tolist():
@@ -68,11 +86,17 @@ def read_upload(
 def _check(posted: PostedSpectrum, now: float) -> None:
     if len(posted.sample_id) > LONGEST_SAMPLE_ID or "\0" in posted.sample_id:
         raise InputError(f"sample_id: give at most {LONGEST_SAMPLE_ID} characters of text")
-    if posted.sampled_at is not None:
-        if problem := in_future(posted.sampled_at, now):
-            raise InputError(f"sampled_at: {problem}")
-        if posted.sampled_at <= 0:
-            raise InputError("sampled_at: the time is before 1970")
+    if posted.sampled_at is not None and (problem := _impossible(posted.sampled_at, now)):
+        raise InputError(f"sampled_at: {problem}")
+    if posted.measured_at is not None and (problem := _impossible(posted.measured_at, now)):
+        raise InputError(
+            f"{posted.sample_id}, in its header: {problem}. Check the instrument's clock, and the"
+            f" plant's timezone and date_order. {_GIVE_THE_TIME}"
+        )
+
+
+def _impossible(seconds: float, now: float) -> str:
+    return "the time is before 1970" if seconds <= 0 else in_future(seconds, now)
 
 
 def _store(
@@ -81,6 +105,7 @@ def _store(
     """The same spectrum of the same sample is stored once, so that a sender may try again."""
     outcomes = []
     for each, scan in zip(posted, scans, strict=True):
+        # A header's time is not compared, so a file once sent with `sampled_at` is still a repeat.
         when = {} if each.sampled_at is None else {"sampled_at": each.sampled_at}
         # The id is compared here: asked for "", the database would walk every unnamed spectrum.
         copies = spectra.matching(connection, scan.station, digest=scan.digest, **when)
@@ -188,7 +213,7 @@ class Station:
             StoredScan(
                 station=self.name,
                 sample_id=each.sample_id,
-                sampled_at=now if each.sampled_at is None else each.sampled_at,
+                sampled_at=each.sampled_at or each.measured_at or now,
                 received_at=now,
                 entered_by=who,
                 digest=spectra.digest(each.spectrum),

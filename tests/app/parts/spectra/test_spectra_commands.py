@@ -22,7 +22,10 @@ def test_train_reports_what_predict_then_does(tmp_path):
     assert re.search(r"Grades off: \d+ by 1", trained.stdout)
 
     rock = top_grade(1, seed=4)[0]
-    (tmp_path / "=rock.sig").write_text(sig_text(lambda w: np.interp(w, BANDS, rock)))
+    ambiguous = "8/6/2015 9:32:30 AM, 8/6/2015 9:37:15 AM"
+    (tmp_path / "=rock.sig").write_text(
+        sig_text(lambda w: np.interp(w, BANDS, rock), time=ambiguous)
+    )
     frame.iloc[:1, 3:60].to_csv(tmp_path / "short.csv", index=False)
     files = (table, tmp_path / "=rock.sig", tmp_path / "short.csv")
     predicted = gradecast("spectra", "predict", model, *files, "--out", out)

@@ -96,7 +96,7 @@ def test_mixed_scales_and_wrong_options_are_refused(read, frame):
 def test_a_table_may_name_sig_files(read, frame, tmp_path):
     (tmp_path / "scans").mkdir()
     for index in range(8):
-        text = sig_text(lambda w, index=index: 0.1 * (index + 1) + w / 1e5)
+        text = sig_text(lambda w, index=index: 0.1 * (index + 1) + w / 1e5, time="?, ?")
         (tmp_path / "scans" / f"{index}.sig").write_text(text)
     files = [f"scans\\{index}.sig" for index in range(8)]
     found = read(frame.iloc[:8, :1].assign(grade=["ore", "rock"] * 4, scan=files)).training

@@ -1,9 +1,12 @@
+from datetime import datetime
+
 import numpy as np
 import pytest
 
 from app.core.errors import InputError
 from app.parts.spectra.files import read_spectra
 from app.parts.spectra.model_file import load_model, save_model
+from app.parts.spectra.station import read_upload
 from app.tables.options import TableOptions
 from models.spectra.model import to_arrays
 from tests.support.spectra import graded, ore_model, sig_text
@@ -78,6 +81,56 @@ def test_a_real_file_agrees_with_the_makers_own_matching(data):
     assert np.abs(ours.on(bands) - theirs.on(bands)).max() < 0.012
     assert np.abs(ours.on(bands) - theirs.on(bands)).mean() < 0.001
     assert np.abs(np.diff(other.on(np.arange(940.0, 1040, 2)))).max() < 0.01
+
+
+def uploaded(time, date_order=None, sampled_at=None):
+    content = sig_text(np.ones_like, time=time).encode()
+    options = TableOptions("America/Chicago", date_order)
+    return read_upload(content, "rock.sig", options, None, sampled_at)[0]
+
+
+@pytest.mark.parametrize(
+    ("time", "date_order", "expected"),
+    [
+        ("7/29/2017 1:54:23 PM, 7/29/2017 1:55:32 PM", None, "2017-07-29T13:55:32-05:00"),
+        ("29.01.2017 13:54:23, 29.01.2017 13:55:32", None, "2017-01-29T13:55:32-06:00"),
+        ("Jul 29, 2017 13:54, Jul 29, 2017 13:55", None, "2017-07-29T13:55:00-05:00"),
+        ("8/6/2015 9:32:30 AM, 8/6/2015 9:37:15 AM", "mdy", "2015-08-06T09:37:15-05:00"),
+        ("8/6/2015 9:32:30 AM, 8/6/2015 9:37:15 AM", "dmy", "2015-06-08T09:37:15-05:00"),
+        ("2017-07-29 13:55:32", None, "2017-07-29T13:55:32-05:00"),
+    ],
+)
+def test_a_sig_file_is_dated_by_its_target_in_the_plants_zone(time, date_order, expected):
+    assert uploaded(time, date_order).measured_at == datetime.fromisoformat(expected).timestamp()
+
+
+@pytest.mark.parametrize("time", [None, "", "   ,   "])
+def test_a_sig_file_may_have_no_time(time):
+    assert uploaded(time).measured_at is None
+
+
+@pytest.mark.parametrize(
+    ("time", "message"),
+    [
+        ("8/6/2015 9:32:30 AM, 8/6/2015 9:37:15 AM", "ambiguous.*date_order"),
+        ("noon, later", "'later' is not a date"),
+        ("7/29/2017 1:54:23 AM, ", "empty"),
+        ("11/5/2017 1:30 AM, 2017-11-05 1:31 AM", "occurs twice"),
+    ],
+)
+def test_a_doubtful_header_time_stops_only_an_upload_without_sampled_at(time, message):
+    with pytest.raises(InputError, match=f"rock.sig.*{message}.*give sampled_at"):
+        uploaded(time)
+    posted = uploaded(time, sampled_at=1e9)
+    assert (posted.sampled_at, posted.measured_at) == (1e9, None)
+    assert len(read(sig_text(np.ones_like, time=time), "rock.sig").spectra) == 1
+
+
+def test_a_real_header_agrees_with_its_own_gps_time(data):
+    content = (data / "spectra" / "ACPL_D2_P1_B_1_001.sig").read_bytes()
+    (posted,) = read_upload(content, "a.sig", TableOptions("America/Chicago", "mdy"), None, None)
+    by_gps = datetime.fromisoformat("2015-08-06T14:37:08Z").timestamp()
+    assert posted.measured_at == pytest.approx(by_gps, abs=10)
 
 
 def test_a_saved_model_answers_as_before(model_file):

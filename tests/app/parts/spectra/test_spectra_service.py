@@ -14,7 +14,7 @@ from tests.support import ROOT, wait_for
 from tests.support.service import RunningService
 from tests.support.spectra import BANDS, frame_of, graded, other_ore, sig_text, top_grade, waste
 
-STATIONS = ("json", "files", "late", "lab", "wrong", "sheet", "refusing")
+STATIONS = ("json", "files", "dated", "late", "lab", "wrong", "sheet", "refusing")
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +85,35 @@ def test_files(service):
         items = upload(service, "files/import", "rocks.csv", table.to_csv(index=False))["items"]
         assert [each["duplicate"] for each in items] == [is_repeat] * 3
     assert service.get("/spectra/files")["latest"]["sample_id"] == "R-17"
+
+
+def test_an_old_sig_file_is_neither_fresh_nor_the_live_class(service):
+    def sig(rock, when):
+        return sig_text(lambda w: np.interp(w, BANDS, rock), time=f"{when}, {when}")
+
+    first, second, third = waste(3, seed=4)
+    old = sig(first, "7/29/2015 9:37:15 AM")
+    (item,) = upload(service, "dated/import", "old.sig", old)["items"]
+    assert (item["class"], item["sampled_at"]) == ("waste", "2015-07-29T09:37:15Z")
+    assert shown(service, "dated") == (None, "bad")
+
+    upload(service, "dated/import", "new.sig", sig(top_grade(1, 4)[0], iso(time.time() - 60)))
+    live = service.tag("dated")
+    assert (live["value"], live["quality"]) == (6, "good")
+    ambiguous = sig(second, "8/6/2015 9:37:15 AM")
+    (item,) = upload(service, "dated/import", "a.sig", ambiguous, date_order="mdy")["items"]
+    assert item["sampled_at"] == "2015-08-06T09:37:15Z"
+    ahead = sig(third, iso(time.time() + 7200))
+    for text, cause in ((ambiguous, "ambiguous"), (ahead, "in the future")):
+        answer = service.api.post("/spectra/dated/import", files={"file": ("b.sig", text)})
+        assert answer.status_code == 422
+        assert cause in answer.text and "give sampled_at" in answer.text
+    (item,) = upload(service, "dated/import", "b.sig", ahead, sampled_at="2016-01-02")["items"]
+    assert item["sampled_at"] == "2016-01-02T00:00:00Z"
+    assert service.tag("dated") == live
+
+    upload(service, "dated/import", "c.sig", old, sampled_at="2016-01-03")
+    assert upload(service, "dated/import", "c.sig", old)["items"][0]["duplicate"]
 
 
 def test_an_old_sample_is_not_the_ore_of_now(service):
