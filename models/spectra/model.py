@@ -5,7 +5,7 @@ renamed must declare its old name as `stored_as`: see `models.arrays`.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, get_args
 
 import numpy as np
@@ -103,19 +103,18 @@ class SpectraModel:
                 try:
                     rows[index] = self.prepared(spectrum)
                 except SpectraError as error:
-                    results[index] = Classification(
-                        Quality.BAD, f"The spectrum cannot be used: {error}"
-                    )
+                    reason = f"The spectrum cannot be used: {error}"
+                    results[index] = Classification(Quality.BAD, reason)
             if rows:
-                classified = self._classify_rows(np.array(list(rows.values())), min_confidence)
-                for index, result in zip(rows, classified, strict=True):
-                    is_coarse = spectra[index].is_coarser_than(self.wavelengths)
-                    if is_coarse and result.quality != Quality.BAD:
-                        result = replace(result, quality=Quality.UNCERTAIN, reason=_COARSE)
-                    results[index] = result
+                values = np.array(list(rows.values()))
+                coarse = [spectra[index].is_coarser_than(self.wavelengths) for index in rows]
+                classified = self._classify_rows(values, coarse, min_confidence)
+                results.update(zip(rows, classified, strict=True))
         return [results[index] for index in range(len(spectra))]
 
-    def _classify_rows(self, values: Floats, min_confidence: float) -> list[Classification]:
+    def _classify_rows(
+        self, values: Floats, coarse: list[bool], min_confidence: float
+    ) -> list[Classification]:
         evidence, shares = self.classifier.evidence_and_votes(values)
         ratios = self.novelty_check.measures(values) / self.novelty_check.limits
         # Calibration knows only spectra like those of training; beyond them, trust fades.
@@ -123,19 +122,26 @@ class SpectraModel:
         chances = trust * self.calibration.probabilities(evidence) + (1 - trust) / len(self.classes)
         results = []
         for row, novelty in enumerate(ratios.max(axis=1).tolist()):
-            fault = self.fault(values[row], novelty)
-            strange = _SHIFTED if ratios[row].argmax() == SHIFT else _UNLIKE
-            if fault or not novelty <= MOST_NOVELTY:
-                results.append(Classification(Quality.BAD, fault or strange, novelty=novelty))
-                continue
             best, runner_up = np.argsort(-chances[row], kind="stable")[:2]
-            confidence, doubt = float(chances[row, best]), strange if novelty > 1 else ""
-            if not doubt and confidence < min_confidence:
-                doubt = f"Only {confidence:.0%} sure: it may be {self.classes[runner_up]}"
+            confidence, fault = float(chances[row, best]), self.fault(values[row], novelty)
+            # Each of these three explains the next, so only the first that holds is given.
+            reasons = []
+            if fault:
+                reasons.append(fault)
+            elif not novelty <= 1:
+                reasons.append(_SHIFTED if ratios[row].argmax() == SHIFT else _UNLIKE)
+            elif confidence < min_confidence:
+                reasons.append(f"Only {confidence:.0%} sure: it may be {self.classes[runner_up]}")
+            if coarse[row]:
+                reasons.append(_COARSE)
+            reason = "; ".join(reasons)
+            if fault or not novelty <= MOST_NOVELTY:
+                results.append(Classification(Quality.BAD, reason, novelty=novelty))
+                continue
             results.append(
                 Classification(
-                    Quality.UNCERTAIN if doubt else Quality.GOOD,
-                    doubt,
+                    Quality.UNCERTAIN if reason else Quality.GOOD,
+                    reason,
                     self.classes[best],
                     confidence,
                     float(shares[row, best]),

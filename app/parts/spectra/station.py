@@ -35,6 +35,7 @@ T = TypeVar("T")
 
 MOST_AT_ONCE = 2000  # spectra in an upload, which is stored in one transaction
 _TICK_S = 0.5  # how late a stale class may turn bad
+_STUCK = "The spectrum is a copy of the one before: the instrument may be stuck"
 _GIVE_THE_TIME = "To replace the header's time, give sampled_at, as in 2026-03-14T06:00"
 
 
@@ -112,10 +113,10 @@ def _store(
         if repeats := [copy for copy in copies if copy.sample_id == scan.sample_id]:
             outcomes.append(PostOutcome(repeats[0], False))
             continue
-        if scan.quality == Quality.GOOD:
+        if scan.quality != Quality.BAD:
             before = spectra.latest(connection, scan.station, scan.sampled_at)
             if before and before.digest == scan.digest:
-                reason = "The spectrum is a copy of the one before: the instrument may be stuck"
+                reason = "; ".join(filter(None, [scan.reason, _STUCK]))
                 scan = replace(scan, quality=int(Quality.UNCERTAIN), reason=reason)
         outcomes.append(PostOutcome(spectra.add(connection, scan, each.spectrum), True))
     return outcomes

@@ -67,6 +67,20 @@ def test_missing_bands(kept, quality, reason):
     assert result.quality == quality
 
 
+def test_a_coarse_and_novel_spectrum_has_both_reasons():
+    kept = BANDS % 30 == 10
+    shares = np.linspace(0, 1, 200)[:, None] ** 3
+    coarse = (NEW + shares * (other_ore(NEW) - NEW))[:, kept]
+    resampled = [np.interp(BANDS, BANDS[kept], row) for row in coarse]
+    others = classify(resampled)
+    novel = {each.quality for each in others if "unlike" in each.reason}
+    assert novel == {Quality.UNCERTAIN, Quality.BAD}
+    for result, other in zip(classify(coarse, BANDS[kept]), others, strict=True):
+        assert result.reason.startswith(other.reason)
+        assert "far fewer bands" in result.reason
+        assert result.quality == min(other.quality, Quality.UNCERTAIN)
+
+
 def test_other_material_and_a_dead_lamp_get_no_class():
     strange, flat = classify([other_ore(NEW[0]), np.zeros(121)])
     assert (strange.label, strange.confidence, flat.label) == (None, None, None)

@@ -14,7 +14,7 @@ from tests.support import ROOT, wait_for
 from tests.support.service import RunningService
 from tests.support.spectra import BANDS, frame_of, graded, other_ore, sig_text, top_grade, waste
 
-STATIONS = ("json", "files", "dated", "late", "lab", "wrong", "sheet", "refusing")
+STATIONS = ("json", "files", "dated", "stuck", "late", "lab", "wrong", "sheet", "refusing")
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +72,13 @@ def test_a_spectrum_is_classified_stored_once_and_published(service):
     assert (shown(service, "json"), shown(service, "json.count")) == ((6, "good"), (4, "good"))
     page = service.get("/spectra/json/samples", limit=3, offset=1)
     assert ([each["sample_id"] for each in page["items"]], page["total"]) == ([None, "b", "a"], 4)
+
+
+def test_a_copy_of_a_doubtful_spectrum_has_both_reasons(service):
+    rock, bands = top_grade(1, seed=4)[0][::3], BANDS[::3].tolist()
+    scan(service, "stuck", rock, wavelengths=bands, sample_id="a")
+    reason = scan(service, "stuck", rock, wavelengths=bands, sample_id="b")["reason"]
+    assert "far fewer bands" in reason and "stuck" in reason
 
 
 def test_files(service):
