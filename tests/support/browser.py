@@ -1,5 +1,6 @@
 """The page in the system's Chromium, watched for errors and for requests that leave the service."""
 
+import re
 from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
@@ -63,3 +64,11 @@ class Screen:
     @property
     def outside_requests(self):
         return [url for url in self.requests if not url.removeprefix("blob:").startswith(self.url)]
+
+
+def confirm(page, verb, **fields):
+    dialog = page.get_by_role("dialog")
+    for label, text in fields.items():
+        dialog.get_by_label(re.compile(f"^{label}")).fill(text)
+    dialog.get_by_role("button", name=verb).click()
+    expect(dialog).to_have_count(0)

@@ -2,6 +2,8 @@
 
 import time
 from contextlib import closing
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -16,6 +18,9 @@ PERIOD = 2
 ASSAY_EVERY = 60
 # Cheap to fit, and still a blend.
 MEMBERS = 'members = ["last-assay", "levels"]\nsample_window = "4s"\nramp = "0s"'
+ZONE = ZoneInfo("America/St_Johns")
+MARKUP = "<img src=x onerror=alert(1)><a href=//x>"
+SETTINGS = f'period = "{PERIOD}s"\nname = "{MARKUP}"\ntimezone = "{ZONE.key}"\nsimulated = true'
 
 
 def true_feed(times):
@@ -24,6 +29,10 @@ def true_feed(times):
 
 def true_grade(times):
     return 24 + (true_feed(times) - 400) / 20
+
+
+def local(seconds, spelling="%H:%M"):
+    return datetime.fromtimestamp(seconds, ZONE).strftime(spelling)
 
 
 def post(service, **values):

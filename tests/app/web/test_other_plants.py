@@ -51,6 +51,9 @@ def test_a_separator_has_tiles_trends_and_scores(screen, service):
     efficiency = service.wait_for_quality("drums.efficiency", "uncertain")["value"]
     expect(tile.locator(".number")).to_have_text(f"{efficiency:.2f}")
     expect(page.get_by_role("link", name="fe_recovery").locator(".assay").first).to_be_visible()
+    assert service.api.post("/changes", json={"tags": ["s_feed"], "reason": "New lab"}).is_success
+    expect(tile.locator(".change title")).to_contain_text("New lab")
+    expect(page.get_by_role("link", name="fe_recovery").locator(".change")).to_have_count(0)
     tile.click()
     expect(screen.panel("Assays")).to_contain_text("Computed")
     page.get_by_role("link", name="Model").click()

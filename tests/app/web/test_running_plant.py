@@ -3,8 +3,6 @@
 import re
 import time
 import tomllib
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 import httpx
 import pytest
@@ -14,13 +12,11 @@ from app.config.cameras import CameraConfig
 from app.core.times import iso
 from app.parts.cameras.pictures import PictureStore
 from tests.support import wait_for
-from tests.support.browser import TABLET, VIEWS
-from tests.support.page import MEMBERS, give_history, true_feed, true_grade
+from tests.support.browser import TABLET, VIEWS, confirm
+from tests.support.page import MARKUP, MEMBERS, SETTINGS, give_history, local, post, true_feed
 from tests.support.rtsp import ffmpeg, render_clip
 from tests.support.service import RunningService
 
-ZONE = ZoneInfo("America/St_Johns")
-MARKUP = "<img src=x onerror=alert(1)><a href=//x>"
 PLANT = f"""
 [cameras.rougher1]
 source = "froth.mp4"
@@ -48,8 +44,7 @@ message = "Level {MARKUP}"
 def service(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plant")
     render_clip(folder / "froth.mp4", (320, 240), seconds=2)
-    settings = f'period = "2s"\nname = "{MARKUP}"\ntimezone = "{ZONE.key}"\nsimulated = true'
-    service = RunningService(folder, PLANT, plant=settings)
+    service = RunningService(folder, PLANT, plant=SETTINGS)
     service.cuts = give_history(service, ["cu_grade"])
     ffmpeg("-f", "lavfi", "-i", "color=red:64x48", "-frames:v", 1, folder / "red.jpg")
     store = PictureStore(folder / "data" / "pictures")
@@ -61,38 +56,10 @@ def service(tmp_path_factory):
         service.stop()
 
 
-def post(service, **values):
-    readings = [{"tag": tag, "value": value} for tag, value in values.items()]
-    assert service.api.post("/readings", json=readings).is_success
-
-
-def local(seconds, spelling="%H:%M"):
-    return datetime.fromtimestamp(seconds, ZONE).strftime(spelling)
-
-
-def stored(service, sample_id):
-    return [each for each in service.get("/assays")["items"] if each["sample_id"] == sample_id]
-
-
 def raise_level_alarm(service):
     for level, active in ((200, False), (320, True)):
         post(service, level=level)
         wait_for(lambda active=active: service.get("/alarms/high_level")["active"] == active)
-
-
-def confirm(page, verb, **fields):
-    dialog = page.get_by_role("dialog")
-    for label, text in fields.items():
-        dialog.get_by_label(re.compile(f"^{label}")).fill(text)
-    dialog.get_by_role("button", name=verb).click()
-    expect(dialog).to_have_count(0)
-
-
-def type_in_turn(page, first, *others):
-    page.keyboard.type(first)
-    for text in others:
-        page.keyboard.press("Tab")
-        page.keyboard.type(text)
 
 
 def drag(page, area, start, end):
@@ -123,7 +90,7 @@ def test_each_role_sees_every_view_with_only_its_own_controls(screen, service, r
         expect(page.locator(".top .simulated")).to_be_visible()
         assert page.locator("main").evaluate("main => main.scrollWidth <= main.clientWidth")
         controls |= set(page.locator("main button, footer button, .file").all_inner_texts())
-    lab = {"Store", "Choose a file", "Amend", "Void", "Acknowledge"}
+    lab = {"Store", "Choose a file", "Amend", "Void", "Acknowledge", "Record a change"}
     engineer = {"Freeze", "Exclude", "Roll back"}
     assert controls & (lab | engineer) == {"lab": lab, "engineer": lab | engineer}.get(role, set())
     expect(page.locator("h1")).to_have_text(MARKUP)
@@ -218,131 +185,6 @@ def test_the_cell_shows_gaps_zooms_and_recalls_the_froth_of_an_assay(screen, ser
     assert 600_000 < graph.evaluate(span) < 900_000
 
 
-def test_an_assay_is_typed_in_plant_time_then_amended_voided_and_restored(screen, service):
-    page = screen.open(service.tokens["lab"], "lab/cu_grade")
-    when = service.cuts[-1] + 30
-    typed = f"{true_grade(when):.2f}"
-    expect(page.get_by_label("Sampled at")).to_be_focused()
-    type_in_turn(page, local(when, "%H:%M:%S"), "99", MARKUP)
-    page.keyboard.press("Enter")
-    expect(screen.panel("Enter an assay").get_by_role("alert")).to_contain_text("outside the range")
-    screen.forgive("422")
-    page.get_by_label("Value").fill(typed.replace(".", ","))
-    page.keyboard.press("Enter")
-    receipt = screen.panel("Enter an assay").get_by_role("status")
-    expect(receipt).to_contain_text(re.compile(rf"cu_grade {float(typed):g} %.*\d → \d"))
-    (assay,) = stored(service, MARKUP)
-    assert (assay["sampled_at"], assay["value"]) == (iso(when), float(typed))
-
-    row = screen.panel("Assays").get_by_role("row").filter(has_text=MARKUP)
-    row.get_by_role("button", name="Amend").click()
-    confirm(page, "Amend", Value="<30,5", Reason="Misread")
-    expect(row).to_contain_text("<30.5 %")
-    row.get_by_role("button", name="Void").click()
-    confirm(page, "Void")
-    row.get_by_role("button", name="Restore").click()
-    confirm(page, "Restore")
-    (assay,) = stored(service, MARKUP)
-    assert (assay["sampled_at"], assay["value"], assay["status"]) == (iso(when), 30.5, "limit")
-
-
-def test_a_sheet_is_previewed_before_it_is_stored(screen, service):
-    page = screen.open(service.tokens["lab"], "lab")
-    sheet = "Time;Sample;cu_feed;zinc\n03/04/2024 06:00;S1;1,25;2\n03/04/2024 08:00;S2;77;2\n"
-    upload = screen.panel("Upload a sheet")
-    file = {"name": "shift.csv", "mimeType": "text/csv", "buffer": sheet.encode()}
-    upload.get_by_label("Choose a file").set_input_files(file)
-    expect(upload.get_by_role("alert")).to_contain_text("03/04/2024")
-    screen.forgive("422")
-    upload.get_by_label("Dates").select_option("Day first")
-    expect(upload).to_contain_text(re.compile("1 new, 1 refused.*zinc.*outside the range"))
-    assert not stored(service, "S1")
-    page.get_by_role("button", name="Store 1 assay").click()
-    expect(upload).to_contain_text("1 stored")
-    (assay,) = stored(service, "S1")
-    assert (assay["sampled_at"], assay["value"]) == ("2024-04-03T08:30:00Z", 1.25)
-
-
-def test_an_hour_that_came_twice_must_be_chosen(screen, service):
-    page = screen.open(service.tokens["lab"], "lab/cu_feed")
-    form = screen.panel("Enter an assay")
-    type_in_turn(page, "230", "1.5", "twice")
-    form.get_by_label("Date").fill("2024-03-10")
-    expect(form).to_contain_text("The clocks skipped that time")
-    form.get_by_label("Date").fill("2024-11-03")
-    form.get_by_label("Sampled at").fill("1h30")
-    page.keyboard.press("Enter")
-    expect(form.get_by_role("alert")).to_contain_text("came twice")
-    form.get_by_label("Which of the two").select_option("After the clocks went back")
-    form.get_by_role("button", name="Store").click()
-    expect(form.get_by_role("status")).to_contain_text("3 Nov 2024 01:30Recorded")
-    assert stored(service, "twice")[0]["sampled_at"] == "2024-11-03T05:00:00Z"
-    for label in ("Date", "Sampled at"):
-        expect(form.get_by_label(label)).to_have_value("")
-
-
-def test_assays_typed_while_others_are_under_way_are_stored_or_shown_as_refused(screen, service):
-    page = screen.open(service.tokens["lab"], "lab/cu_feed")
-    form, held = screen.panel("Enter an assay"), []
-    page.route("**/api/v1/assays", lambda route: held.append(route))
-    for age, value in ((600, "77"), (480, "1.1"), (360, "<0,02")):
-        type_in_turn(page, local(time.time() - age), value, "hurried")
-        page.keyboard.press("Enter")
-    type_in_turn(page, "now", "1.")
-    wait_for(lambda: page.evaluate("1") and len(held) == 3)
-    for route in held:
-        route.continue_()
-    expect(form.get_by_role("status")).to_contain_text("cu_feed <0.02 %")
-    expect(form).to_contain_text(re.compile("Not stored: cu_feed 77, .*outside the range"))
-    screen.forgive("422")
-    wait_for(lambda: [each["value"] for each in stored(service, "hurried")] == [0.02, 1.1])
-    page.keyboard.type("5")
-    expect(form.get_by_label("Value")).to_have_value("1.5")
-    screen.go("overview")
-    expect(screen.panel("Other values")).to_contain_text(re.compile(r"<0.020*%\d+ min ago"))
-
-
-def test_an_assay_sent_again_after_a_lost_answer_is_stored_once(screen, service):
-    def lose_the_answer(route):
-        route.fetch()
-        route.abort()
-
-    page = screen.open(service.tokens["lab"], "lab/cu_feed")
-    form = screen.panel("Enter an assay")
-    page.route("**/api/v1/assays", lose_the_answer, times=1)
-    type_in_turn(page, "now", "2.5", "again")
-    page.keyboard.press("Enter")
-    expect(form.get_by_role("alert")).to_contain_text("does not answer")
-    screen.forgive("net::ERR_FAILED")
-    page.wait_for_timeout(1100)
-    page.keyboard.press("Enter")
-    expect(form.get_by_role("status")).to_contain_text("stored before")
-    assert len(stored(service, "again")) == 1
-
-
-def test_plant_time_does_not_rest_on_the_screens_clock_or_zone_rules(screen, service):
-    screen.page.add_init_script("Date.now = () => 0; Intl.DateTimeFormat = undefined")
-    page = screen.open(service.tokens["lab"], "lab")
-    when = time.time() - 600
-    page.keyboard.type(local(when))
-    expected = f"{local(when, '%-d %b %H:%M')} plant time, 1"
-    expect(screen.panel("Enter an assay")).to_contain_text(expected)
-    around_midnight = page.evaluate("""async () => {
-        const { link } = await import("/static/js/core/link.js");
-        const { TimeField } = await import("/static/js/widgets/time-field.js");
-        const now = link.now;
-        link.now = () => Date.parse("2025-01-10T23:58-03:30");
-        const found = ["0000", "0020", "2350"].map((text) => {
-            const field = new TimeField("");
-            field.input.value = text;
-            return (field.instant - link.now()) / 60000;
-        });
-        link.now = now;
-        return found;
-    }""")
-    assert around_midnight == [2, 22 - 24 * 60, -8]
-
-
 def test_a_failed_action_is_reported(screen, service):
     page = screen.open(service.tokens["viewer"], "setup")
     page.route("**/tag-list", lambda route: route.fulfill(status=502, body="Bad gateway"))
@@ -352,6 +194,7 @@ def test_a_failed_action_is_reported(screen, service):
 
 
 def test_a_hidden_page_asks_for_nothing(screen, service):
+    screen.page.clock.install()
     page = screen.open(service.tokens["viewer"], "cell")
     expect(page.locator(".trends .scatterlayer").first).to_be_visible()
     hide = """hidden => {
@@ -360,13 +203,17 @@ def test_a_hidden_page_asks_for_nothing(screen, service):
     }"""
     page.evaluate(hide, True)
     expect(page.locator(".headline .number")).to_have_text("—")
+    page.evaluate("""() => {
+        const plain = fetch;
+        window.fetch = (...request) => ((window.hasAsked = true), plain(...request));
+    }""")
 
-    def is_silent():
-        before = len(screen.requests)
-        page.wait_for_timeout(2500)
-        return len(screen.requests) == before
+    def is_silent_for_two_minutes():
+        page.evaluate("window.hasAsked = false")
+        page.clock.run_for("02:00")
+        return not page.evaluate("window.hasAsked")
 
-    wait_for(is_silent)
+    wait_for(is_silent_for_two_minutes)
     page.evaluate(hide, False)
     screen.wait_until("live")
 
@@ -379,17 +226,6 @@ def test_a_trend_runs_straight_through_a_change_of_the_clocks(screen, service):
         return ticks(start, start + 4 * HOUR, 4).map((tick) => tick.label);
     }""")
     assert labels == ["3 Nov", "01:00", "01:00", "02:00"]
-
-
-def test_a_held_outlier_is_decided_on(screen, service):
-    assay = service.post_assay("cu_grade", 39.0, service.cuts[-1] + 50, sample_id="odd")
-    assert assay["status"] == "held"
-    page = screen.open(service.tokens["lab"], "lab")
-    screen.panel("Held as outliers").get_by_role("button", name="Confirm").click()
-    confirm(page, "Confirm")
-    expect(screen.panel("Held as outliers")).to_have_count(0)
-    assert stored(service, "odd")[0]["status"] == "used"
-    assert service.api.delete(f"/assays/{assay['id']}").is_success
 
 
 def test_an_engineer_steers_the_model_and_it_is_on_record(screen, service):
@@ -415,6 +251,43 @@ def test_an_engineer_steers_the_model_and_it_is_on_record(screen, service):
     decide("Resume")
     sensor = service.get("/sensors/cu_grade")
     assert not sensor["frozen"] and sensor["exclusions"] == []
+
+
+def test_a_change_is_recorded_marked_on_the_trends_that_it_concerns_and_withdrawn(screen, service):
+    page = screen.open(service.tokens["lab"], "cell/cu_grade")
+    labels, dialog = page.locator(".graph .annotation-text"), page.get_by_role("dialog")
+    page.get_by_role("button", name="feed_rate").click()
+    page.get_by_role("button", name="Record a change").click()
+    expect(dialog.get_by_label("What it touches")).to_have_value("rougher1")
+    confirm(page, "Record")
+    # The grade and two features, and not feed_rate.
+    expect(labels.filter(has_text="feed_rate")).to_have_count(1)
+    expect(labels.filter(has_text="Window cleaned")).to_have_count(3)
+
+    screen.go("model/cu_grade")
+    record, when, reason = screen.panel("Decisions"), service.cuts[-5], "<b>FT</b>&lt;<a href=//x>"
+    record.get_by_role("button", name="Record a change").click()
+    dialog.get_by_label("What changed").select_option("Instrument recalibrated")
+    expect(dialog.get_by_label("What it touches")).to_have_value("")
+    dialog.get_by_label("What changed").select_option("Something else")
+    dialog.get_by_label("What it touches").select_option("feed_rate")
+    confirm(page, "Record", Details=reason, When=local(when))
+    window, other = (each for each in service.get("/changes")["items"] if each["who"] == "lab")
+    assert (window["tags"], window["reason"]) == (["rougher1"], "Window cleaned")
+    assert (other["tags"], other["reason"], other["at"]) == (["feed_rate"], reason, iso(when))
+    expect(record).to_contain_text(f"labChange to feed_rate · {reason}")
+    labels.filter(has_text=reason[:12]).hover(force=True)
+    expect(page.locator(".graph .hovertext")).to_contain_text(reason)
+    screen.go("overview")
+    expect(page.locator(".sparkline .change title").first).to_contain_text(reason)
+
+    screen.go("model/cu_grade")
+    for left in (1, 0):
+        record.get_by_role("button", name="Withdraw").first.click()
+        confirm(page, "Withdraw")
+        expect(record.get_by_role("button", name="Withdraw")).to_have_count(left)
+    expect(record).to_contain_text("Withdrew a change to rougher1 · Window cleaned")
+    expect(labels).to_have_text(["cu_grade.correction, %"])
 
 
 def test_a_drawing_gives_lines_that_the_plant_file_takes(screen, service):

@@ -5,6 +5,7 @@ import { gradeDecimals } from "../core/format.js";
 import { DAY, HOUR, MINUTE, SECOND, iso } from "../core/time.js";
 
 const MOST_ASSAYS = 5000;
+const MOST_CHANGES = 200;
 
 export const SPANS = [
   [15 * MINUTE, "15 min"],
@@ -35,6 +36,27 @@ export async function loadAssays(scope, tag, range) {
   const { items } = await scope.getPast("/assays", { tag, ...between(range), limit: MOST_ASSAYS });
   const standing = items.filter((assay) => assay.status !== "voided");
   return standing.map((assay) => ({ ...assay, time: Date.parse(assay.sampled_at) }));
+}
+
+/** The changes that concern a tag, oldest first. */
+export async function loadChanges(scope, plant, tag, range) {
+  const query = { ...between([range[0], range[1] + 2 * SECOND]), limit: MOST_CHANGES };
+  const sources = await sourcesOf(scope, plant, tag);
+  const lists = await Promise.all(
+    sources.map((source) => scope.getPast("/changes", { ...query, tag: source })),
+  );
+  const byId = new Map(lists.flatMap(({ items }) => items).map((change) => [change.id, change]));
+  return [...byId.values()]
+    .map((change) => ({ ...change, time: Date.parse(change.at) }))
+    .sort((a, b) => a.time - b.time);
+}
+
+/** What is worked out from sensors shares their changes. */
+async function sourcesOf(scope, plant, tag) {
+  const [group, figure] = tag.split(".");
+  if (!plant.figures.includes(tag)) return [plant.sensors.includes(group) ? group : tag];
+  const separator = (await scope.getPast("/separators")).find(({ id }) => id === group);
+  return [separator[figure].valuable, separator[figure].gangue];
 }
 
 /** A prediction's accuracy, and its `recent` scored samples. */

@@ -3,6 +3,7 @@
 import { fill, followSize, h, rem, svg } from "../core/dom.js";
 import { fixed } from "../core/format.js";
 import { ticks } from "../core/time.js";
+import { markers } from "./markers.js";
 import { isDoubted, outline, runs } from "./series.js";
 
 export class Sparkline {
@@ -17,7 +18,7 @@ export class Sparkline {
     });
   }
 
-  /** `data`: {range, points, assays, limits, bounds}. Points may have `lower` and `upper`. */
+  /** `data`: {range, points, assays, changes, limits, bounds}. Points may have an interval. */
   show(data) {
     this.#data = data;
     if (data && this.#size) fill(this.element, draw(data, ...this.#size));
@@ -51,7 +52,7 @@ function levels([low, high], most) {
 }
 
 function draw(data, width, height) {
-  const { range, points, assays = [], limits = [] } = data;
+  const { range, points, assays = [], changes = [], limits = [] } = data;
   const bounds = data.bounds ?? boundsOf(data);
   if (!bounds) return h("p.empty", "No trend yet");
   const unit = rem();
@@ -101,6 +102,16 @@ function draw(data, width, height) {
       return svg("path.doubted", {
         d: `M${cx} ${cy - 1.6 * r}l${1.6 * r} ${2.8 * r}h${-3.2 * r}z`,
       });
+    }),
+    markers(changes, range, right - left).map(({ time, label, side, lines }) => {
+      const [at, r] = [x(time), unit * (hasAxes ? 0.3 : 0.2)];
+      const beside = { x: at + 2 * side * r, y: 2 * r, "text-anchor": side < 0 ? "end" : "start" };
+      return svg(
+        "g.change",
+        svg("title", lines.join("\n")),
+        svg("path", { d: `M${at} ${bottom}V0l${r} ${r}l${-r} ${r}l${-r} ${-r}L${at} 0` }),
+        hasAxes && svg("text", beside, label),
+      );
     }),
   );
 }

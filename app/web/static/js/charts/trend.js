@@ -7,11 +7,13 @@ import { colour } from "../core/theme.js";
 import { SECOND, stamp, ticks } from "../core/time.js";
 import { icon } from "../widgets/icons.js";
 import { button, segments } from "../widgets/parts.js";
+import { markers } from "./markers.js";
 import { Plot, axis, plain } from "./plot.js";
 import {
   SPANS,
   isDoubted,
   loadAssays,
+  loadChanges,
   loadGrade,
   loadSeries,
   outline,
@@ -101,16 +103,23 @@ export class Trend {
     const lanes = await Promise.all(
       this.#tags.map(async (name) => {
         const tag = plant.tag.get(name);
-        if (plant.predictions.includes(name))
-          return { tag, ...(await loadGrade(scope, plant, name, range, POINTS)) };
-        if (tag.kind === "lab")
-          return { tag, points: [], assays: await loadAssays(scope, name, range) };
-        return { tag, points: await loadSeries(scope, name, range, POINTS) };
+        const [values, changes] = await Promise.all([
+          this.#loadValues(tag, range),
+          loadChanges(scope, plant, name, range),
+        ]);
+        return { tag, ...values, changes };
       }),
     );
     if (zoomed !== this.#zoomed || span !== this.#span) return;
     [this.#range, this.#lanes] = [range, lanes];
     await Promise.all([this.#draw(), this.onLoad?.(range, lanes)]);
+  }
+
+  async #loadValues({ name, kind }, range) {
+    const { scope, plant } = this;
+    if (plant.predictions.includes(name)) return loadGrade(scope, plant, name, range, POINTS);
+    if (kind === "lab") return { points: [], assays: await loadAssays(scope, name, range) };
+    return { points: await loadSeries(scope, name, range, POINTS) };
   }
 
   #draw() {
@@ -125,20 +134,7 @@ function figure(lanes, range, mark, { width, height }) {
     dragmode: "zoom",
     hoverdistance: 60,
     annotations: [],
-    shapes:
-      mark == null
-        ? []
-        : [
-            {
-              type: "line",
-              x0: mark,
-              x1: mark,
-              yref: "paper",
-              y0: 0,
-              y1: 1,
-              line: { color: colour("quiet"), width: 1, dash: "dot" },
-            },
-          ],
+    shapes: mark == null ? [] : [upright(mark, [0, 1], "dot")],
     // Plotly's date axes know no time zones, and would fold the hour when the clocks go back.
     xaxis: axis({
       type: "linear",
@@ -169,6 +165,10 @@ function figure(lanes, range, mark, { width, height }) {
       autorangeoptions: { include: leastRange(lane) },
       nticks: Math.max(5, Math.round((height * shares[at]) / total / (3 * rem()))),
     });
+    for (const marker of markers(lane.changes, range, width - 4 * rem())) {
+      layout.shapes.push(upright(marker.time, domain, "solid"));
+      layout.annotations.push(...changeNotes(marker, domain[1]));
+    }
     layout.annotations.push({
       text: title,
       xref: "paper",
@@ -184,6 +184,35 @@ function figure(lanes, range, mark, { width, height }) {
     return traces(lane).map((trace) => ({ ...trace, yaxis: `y${suffix}` }));
   });
   return { data, layout, config: { doubleClick: false } };
+}
+
+const upright = (time, [y0, y1], dash) => ({
+  type: "line",
+  x0: time,
+  x1: time,
+  yref: "paper",
+  y0,
+  y1,
+  line: { color: colour("quiet"), width: 1, dash },
+});
+
+/** A diamond at the top of a change's line, and its label. Pointing at either tells it in full. */
+function changeNotes({ time, label, side, lines }, top) {
+  // Plotly wraps nothing itself.
+  const wrapped = lines.flatMap((line) => line.match(/.{1,60}(\s|$)|.{1,60}/gu) ?? []);
+  const note = {
+    x: time,
+    yref: "paper",
+    y: top,
+    yanchor: "top",
+    showarrow: false,
+    borderpad: 0,
+    hovertext: wrapped.map(plain).join("<br>"),
+  };
+  const diamond = { ...note, text: "◆", xanchor: "center", yshift: 0.2 * rem() };
+  if (!label) return [diamond];
+  const beside = { xanchor: side < 0 ? "right" : "left", xshift: 0.45 * side * rem() };
+  return [diamond, { ...diamond, ...beside, text: plain(label), bgcolor: colour("panel") }];
 }
 
 /** Values that the scale takes in, so that a steady line's noise does not look like an upset. */
@@ -261,5 +290,6 @@ export const legend = () =>
       ["band", "90% interval"],
       ["doubt", "Uncertain"],
       ["dot", "Assay"],
+      ["change", "Change"],
     ].map(([key, name]) => h("span", h(`i.${key}`), name)),
   );

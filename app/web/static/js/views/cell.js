@@ -3,6 +3,7 @@
 import { Trend, legend } from "../charts/trend.js";
 import { h } from "../core/dom.js";
 import { groupOf } from "../core/plant.js";
+import { changeButton } from "../widgets/changes.js";
 import { empty, panel, subjectChoice } from "../widgets/parts.js";
 import { headline, sensorReadout, tagValue } from "../widgets/readout.js";
 import { liveFroth } from "./cell/live-froth.js";
@@ -40,6 +41,7 @@ export function cellView({ scope, plant, subject }) {
   const choices = tagChoices(scope, plant, others, first, (tags) =>
     trend.show(sensor ? [sensor, ...tags] : tags),
   );
+  const tools = h("div.row", changeButton(plant, camera, trend.refresh), trend.tools);
   const title = isCamera && sensor ? h("div.row", choice, h("span.quiet", sensor)) : choice;
   return h(
     `div.cell${camera ? ".with-camera" : ""}`,
@@ -47,7 +49,7 @@ export function cellView({ scope, plant, subject }) {
       ? headline(plant, title, sensorReadout(scope, plant, sensor))
       : h("section.panel.headline", title, h("p.quiet", "No sensor uses this camera.")),
     camera && liveFroth(scope, plant, camera, sensor ? plant.camerasOf(sensor) : [camera]),
-    panel("trends", "Trends", trend.tools, trend.element, sensor && legend(), choices),
+    panel("trends", "Trends", tools, trend.element, sensor && legend(), choices),
     samples.element,
   );
 }

@@ -46,11 +46,15 @@ export function modelView({ scope, plant, subject }) {
 function insides(scope, plant, id, refresh) {
   const members = new Members(scope, id, plant.unit(id));
   const trend = new Trend(scope, plant, {
-    onLoad: (range) => members.loadWeights(range, (tag) => plant.tag.has(tag)),
+    onLoad: (range, [{ changes }]) =>
+      members.loadWeights(range, changes, (tag) => plant.tag.has(tag)),
   });
   members.onNew = trend.refresh;
   trend.show([`${id}.correction`]);
-  const steering = decisions(scope, plant, id, refresh);
+  const steering = decisions(scope, plant, id, () => {
+    refresh();
+    trend.refresh();
+  });
   const moves = h("div.scroll");
   const drawMoves = drawer(moves, moveBars);
   let importance = {};

@@ -1,7 +1,14 @@
 // Everything at a glance, in tiles that fill the screen.
 
 import { Sparkline } from "../charts/sparkline.js";
-import { SPANS, loadGrade, loadSeries, refreshMs, usualSpan } from "../charts/series.js";
+import {
+  SPANS,
+  loadChanges,
+  loadGrade,
+  loadSeries,
+  refreshMs,
+  usualSpan,
+} from "../charts/series.js";
 import { drawer, followSize, h, rem, setText } from "../core/dom.js";
 import { link } from "../core/link.js";
 import { groupOf } from "../core/plant.js";
@@ -128,7 +135,11 @@ function trendOf({ scope, plant, pace }, name, load) {
   line.element.title = `${name}, the last ${new Map(SPANS).get(span)}`;
   scope.every(Math.min(pace * refreshMs(plant), 60_000), async () => {
     const range = [link.now() - span, link.now()];
-    line.show({ range, ...(await load(range, Math.max(Math.round(TREND_POINTS / pace), 100))) });
+    const [values, changes] = await Promise.all([
+      load(range, Math.max(Math.round(TREND_POINTS / pace), 100)),
+      loadChanges(scope, plant, name, range),
+    ]);
+    line.show({ range, ...values, changes });
   });
   return line.element;
 }

@@ -34,7 +34,7 @@ export function action(problem, work) {
 /** The API words its refusals for programs. */
 export function inPeoplesTerms(message) {
   const plain = message
-    .replace(/^(value|sampled_at|sampled_from|from|to|tag): /, "")
+    .replace(/^(value|sampled_at|sampled_from|from|to|at|tags?|reason): /, "")
     .replace(/ with PATCH \S+/, " in the list of assays");
   return /^[a-z]+ /.test(plain) ? capital(plain) : plain;
 }

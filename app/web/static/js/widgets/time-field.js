@@ -31,6 +31,7 @@ export class TimeField {
     { hidden: true, "aria-label": "Which of the two" },
   );
   #given;
+  #clockOfNow = null;
 
   /** `initial` is an instant to start from. */
   constructor(label, initial) {
@@ -53,6 +54,10 @@ export class TimeField {
     return this.#typed !== this.#given?.typed;
   }
 
+  get isNow() {
+    return /^n(ow)?$/i.test(this.input.value.trim());
+  }
+
   /** Throws an EntryError that says what is wrong with it. */
   get instant() {
     if (!this.isChanged) return this.#given.time;
@@ -64,17 +69,25 @@ export class TimeField {
     return found[found.length > 1 ? this.#which.value : 0];
   }
 
-  /** Readies the field for the next entry, and returns the function that brings this one back. */
-  moveOn() {
+  type(text) {
+    this.input.value = text;
+    this.explain();
+  }
+
+  /** Readies the field for the entry after that of `sent`, and returns what brings this one back. */
+  moveOn(sent) {
     const parts = [this.input, this.#date, this.#which];
-    // Sent again, "now" must be the same moment, or it would be stored twice.
-    if (this.#isNow) this.input.value = clock(this.instant, true);
     const values = parts.map((part) => part.value);
+    // Sent again, "now" must be the same moment, or it would be stored twice. The next is "now" anew.
+    const wasNow = this.isNow || this.input.value === this.#clockOfNow;
+    if (wasNow) [values[0], this.input.value] = [clock(sent, true), "now"];
+    this.#clockOfNow = null;
     // A date that stayed would claim the next shift's assays, and its time is wrong without it.
     if (this.#date.value || this.#which.value) for (const part of parts) part.value = "";
     this.explain();
     return () => {
       parts.forEach((part, at) => (part.value = values[at]));
+      this.#clockOfNow = wasNow ? values[0] : null;
       this.explain();
     };
   }
@@ -85,7 +98,8 @@ export class TimeField {
       this.#which.hidden = !this.isChanged || this.#candidates().length < 2;
       const age = link.now() - this.instant;
       const when = age < -MINUTE ? "in the future" : `${duration(age)} ago`;
-      setText(this.#hint, `${stamp(this.instant)} plant time, ${when}`);
+      const moment = `${stamp(this.instant)} plant time, ${when}`;
+      setText(this.#hint, this.isNow ? "The moment at which this is sent" : moment);
     } catch (error) {
       if (!(error instanceof EntryError)) throw error;
       setText(this.#hint, error.message);
@@ -96,13 +110,13 @@ export class TimeField {
     return `${this.#date.value} ${this.input.value}`;
   }
 
-  get #isNow() {
-    return /^n(ow)?$/i.test(this.input.value.trim());
-  }
-
   #candidates() {
     const [text, now] = [this.input.value.trim().toLowerCase(), link.now()];
-    if (this.#isNow) return [now - (now % SECOND)];
+    if (this.isNow) {
+      if (this.#date.value && !iso(wallOf(now)).startsWith(this.#date.value))
+        throw new EntryError("Type the time on that date, or clear the date.");
+      return [now - (now % SECOND)];
+    }
     const time = parseClock(text);
     if (time == null) throw new EntryError("Type a 24-hour plant time, such as 630, 18:30 or now.");
     if (!this.#date.validity.valid) throw new EntryError("Complete the date, or clear it.");

@@ -47,14 +47,16 @@ export function entry({ plant, subject, choose }, tags, stored) {
 
   // An answer can wait for a refit, so the form is free for the next assay at once.
   async function store() {
+    const sampledAt = time.instant;
     const body = {
       tag: tag.value,
-      sampled_at: iso(time.instant),
+      sampled_at: iso(sampledAt),
       value: value.value,
       sample_id: sample.value || null,
     };
     const what = `${body.tag} ${body.value}, sampled ${stamp(body.sampled_at)}`;
-    const [restoreTime, editsBefore, pending] = [time.moveOn(), edits, h("p", `Storing ${what}…`)];
+    const restoreTime = time.moveOn(sampledAt);
+    const [editsBefore, pending] = [edits, h("p", `Storing ${what}…`)];
     value.value = sample.value = "";
     time.input.focus();
     time.input.select();

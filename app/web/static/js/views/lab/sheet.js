@@ -1,5 +1,6 @@
 // A lab sheet: previewed row by row, and stored only when that looks right.
 
+import { isDoubted } from "../../charts/series.js";
 import { call, formOf } from "../../core/api.js";
 import { fill, h } from "../../core/dom.js";
 import { NONE, counted, result } from "../../core/format.js";
@@ -101,14 +102,22 @@ export const tallies = (counts, newOnes) =>
     .filter(Boolean)
     .join(", ");
 
-function reportOf(name, { preview, counts, rows, unmatched }, store) {
-  const shown = [...rows.filter(isRefused), ...rows.filter((row) => !isRefused(row))].slice(
+/** A row that was stored goes by what the model made of it. */
+const judged = (row) =>
+  row.status === "stored" && row.assay_status ? { ...row, status: row.assay_status } : row;
+
+function reportOf(name, { preview, counts, rows: sent, unmatched }, store) {
+  const rows = sent.map(judged);
+  const doubted = rows.filter(isDoubted);
+  const isProblem = (row) => isRefused(row) || isDoubted(row);
+  const shown = [...rows.filter(isProblem), ...rows.filter((row) => !isProblem(row))].slice(
     0,
     MOST_ROWS,
   );
+  const isPlain = ({ status }) => ["stored", "duplicate", "used", "recorded"].includes(status);
   const status = (row) => [
     preview && row.status === "stored" ? "New" : assayStatus(row.status),
-    isRefused(row) && h("p.hint", inPeoplesTerms(row.reason)),
+    !isPlain(row) && h("p.hint", inPeoplesTerms(row.reason)),
   ];
   return [
     h(
@@ -118,6 +127,8 @@ function reportOf(name, { preview, counts, rows, unmatched }, store) {
         counts.stored > 0 &&
         button(`Store ${counted(counts.stored, "assay")}`, store, { class: "primary" }),
     ),
+    doubted.length > 0 &&
+      h("p", badge("uncertain", `${counted(doubted.length, "outlier")} stored, but not used`)),
     unmatched.length > 0 &&
       h("p", badge("uncertain", `Left out, as they name no tag: ${unmatched.join(", ")}`)),
     h(

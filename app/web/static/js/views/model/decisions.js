@@ -1,10 +1,12 @@
-// Freeze, exclude and roll back, and the record of who did what.
+// Record a change, freeze, exclude and roll back, and the record of who did what.
 
+import { byWhom } from "../../charts/markers.js";
 import { call, path } from "../../core/api.js";
 import { drawer, h } from "../../core/dom.js";
 import { words } from "../../core/format.js";
 import { stamp } from "../../core/time.js";
 import { ask, reasonInput } from "../../widgets/actions.js";
+import { changeButton, withdrawButton } from "../../widgets/changes.js";
 import { badge, button, empty, field, panel, table } from "../../widgets/parts.js";
 import { TimeField } from "../../widgets/time-field.js";
 
@@ -19,7 +21,18 @@ const KINDS = [
   "import",
   "configure",
   "clock",
+  "withdraw",
 ];
+
+const MOST_TAGS = 3;
+
+function touched(tags) {
+  const more = tags.length > MOST_TAGS ? ` and ${tags.length - MOST_TAGS} more` : "";
+  return tags.slice(0, MOST_TAGS).join(", ") + more || "the whole plant";
+}
+
+/** It is listed at the time when it happened, which is where the trends mark it. */
+const asEvent = (change) => ({ ...change, kind: "change", who: byWhom(change), detail: change });
 
 const DEEDS = {
   freeze: () => "Froze learning",
@@ -31,6 +44,8 @@ const DEEDS = {
   import: ({ file }) => `Imported ${file}`,
   configure: ({ model }) => `Set up as ${model}`,
   clock: () => "The clock went back",
+  change: ({ tags }) => `Change to ${touched(tags)}`,
+  withdraw: ({ tags }) => `Withdrew a change to ${touched(tags)}`,
   amend({ assay, was, now }) {
     if (now.voided === false) return `Restored assay ${assay}`;
     if ("value" in now) return `Amended assay ${assay} from ${was.value} to ${now.value}`;
@@ -72,7 +87,7 @@ export function decisions(scope, plant, id, changed) {
       work: () => call("DELETE", path`/sensors/${id}/exclusions/${exclusion.id}`).then(changed),
     });
 
-  const drawTools = drawer(tools, (isFrozen) => [
+  const steering = (isFrozen) => [
     isFrozen
       ? button("Resume", () =>
           decide(
@@ -108,6 +123,10 @@ export function decisions(scope, plant, id, changed) {
         { to: "To" },
       ),
     ),
+  ];
+  const drawTools = drawer(tools, (isFrozen) => [
+    changeButton(plant, plant.camerasOf(id)[0], changed),
+    mayDecide && steering(isFrozen),
   ]);
   const drawState = drawer(state, (isFrozen, isRebuilding, fitted, problem) => [
     isFrozen ? badge("uncertain", "Frozen") : badge("good", "Learning"),
@@ -123,7 +142,9 @@ export function decisions(scope, plant, id, changed) {
       detail.reason && h("span.quiet", ` · ${detail.reason}`),
     ];
     const undo = (event) =>
-      mayDecide && standing.includes(event.id) && button("Lift", () => lift(event));
+      event.kind === "change"
+        ? withdrawButton(plant, event.detail, changed)
+        : mayDecide && standing.includes(event.id) && button("Lift", () => lift(event));
     if (!events.length) return empty("Nothing is on record");
     return table(
       [
@@ -136,16 +157,20 @@ export function decisions(scope, plant, id, changed) {
     );
   });
   const refresh = scope.every(60_000, async () => {
-    const { items } = await scope.get("/events", { subject: id, kind: KINDS });
+    const [{ items }, changes] = await Promise.all([
+      scope.get("/events", { subject: id, kind: KINDS }),
+      scope.get("/changes", { tag: id }),
+    ]);
     // An exclusion that stands is listed however old it is, so that it can be lifted.
-    const older = exclusions.filter((each) => !items.some((item) => item.id === each.id)).reverse();
+    const older = exclusions.filter((each) => !items.some((item) => item.id === each.id));
+    const newestFirst = (a, b) => Date.parse(b.at) - Date.parse(a.at) || b.id - a.id;
     drawRecord(
-      [...items, ...older],
+      [...items, ...older, ...changes.items.map(asEvent)].sort(newestFirst),
       exclusions.map((each) => each.id),
     );
   });
   return {
-    element: panel("decisions", "Decisions", mayDecide && tools, state, record),
+    element: panel("decisions", "Decisions", tools, state, record),
     show(sensor) {
       exclusions = sensor.exclusions ?? [];
       drawTools(sensor.frozen);

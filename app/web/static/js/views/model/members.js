@@ -41,7 +41,7 @@ export class Members {
   }
 
   /** All on one scale, so that they can be compared by eye. */
-  async loadWeights(range, hasTag) {
+  async loadWeights(range, changes, hasTag) {
     const tag = (name) => `${this.sensor}.weight_${name.replaceAll("-", "_")}`;
     const names = [...this.#lines.keys()].filter((name) => hasTag(tag(name)));
     const all = await Promise.all(
@@ -56,7 +56,7 @@ export class Members {
         upper: value,
         quality: "good",
       }));
-      this.#lines.get(name).show({ range, points, bounds });
+      this.#lines.get(name).show({ range, points, changes, bounds });
     });
   }
 
