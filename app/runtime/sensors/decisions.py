@@ -11,6 +11,7 @@ from app.runtime.sensors.group import Sensors, settled
 from app.runtime.timeline import Timeline
 from app.runtime.writer import Writer
 from app.storage import assays, events
+from app.storage.database import Connection
 from app.storage.events import StoredEvent
 
 
@@ -21,10 +22,12 @@ class Decisions:
         self._sensors, self._timeline, self._writer = sensors, timeline, writer
 
     async def freeze(self, sensor: str, frozen: bool, who: str, why: str) -> StoredEvent:
+        """Resuming also undoes a rollback, as if it had never been made."""
         return await self._decide("freeze" if frozen else "unfreeze", sensor, who, {"reason": why})
 
     async def roll_back(self, sensor: str, to: float, who: str, why: str) -> StoredEvent:
-        """Return to the members and weights of an earlier time, and stay frozen there."""
+        """Return to the members and weights of an earlier time, and stay frozen there. It replaces
+        any rollback before it."""
         if to > self._timeline.clock():
             raise InputError("to: a model cannot be rolled back to the future")
         tag = revisions.lead_tag(self._sensors[sensor].spec)
@@ -61,7 +64,16 @@ class Decisions:
             event = StoredEvent(
                 at=now, kind=kind, subject=sensor, who=who, revises_from=revises_from, detail=detail
             )
-            event = replace(event, id=await self._writer.now(events.add, event))
+            event = await self._writer.now(_store, sensor, event)
         await self._sensors.notice_revisions()
         await settled([self._sensors[sensor]])
         return event
+
+
+def _store(connection: Connection, sensor: str, event: StoredEvent) -> StoredEvent:
+    """A decision that ends a rollback revises the past as far back as that did."""
+    ended = revisions.rollback_in_force(events.revisions(connection, [sensor]), sensor)
+    if ended and event.kind in ("rollback", "unfreeze"):
+        since = min(event.revises_from or 0.0, revisions.rolled_back_to(ended))
+        event = replace(event, revises_from=since)
+    return replace(event, id=events.add(connection, event))

@@ -88,18 +88,15 @@ class Replay:
             known = [e for e in events.revisions(connection) if revisions.concerns(e, plan)]
             fingerprint = revisions.checkpoint_fingerprint(plan)
             saved = checkpoints.newest_valid(connection, spec.tag, fingerprint, known, now)
+            self._predicted = _predicted_before_rollback(connection, plan, known)
         self.revision = max((event.id for event in known), default=0)
         decided = revisions.freezes(known, spec.tag)
         # After the clock went back, the latest decision holds from now until its own time comes.
         ahead = [freeze for freeze in decided if freeze.at > now]
         self._freezes = [freeze for freeze in decided if freeze.at <= now]
         self._freezes += [replace(freeze, at=now) for freeze in ahead[-1:]]
-        # A change that lies ahead has happened all the same, before the clock went back.
-        told = revisions.changes_told(known, plan)
-        rewound_to = next((min(e.at, now) for e in reversed(known) if e.kind == "clock"), now)
-        self._changes = [each if each.at <= now else replace(each, at=rewound_to) for each in told]
-        due = [*(freeze.at for freeze in ahead), *(each.at for each in told if each.at > now)]
-        self.valid_until = min(due, default=math.inf)
+        self._changes, changes_hold_until = revisions.changes_told(known, plan, now)
+        self.valid_until = min([changes_hold_until, *(freeze.at for freeze in ahead)])
         if saved and (restored := self._restore(saved)):
             self.sensor, self.position, applied = restored, saved.at, saved.revision
             self._note(restored.held_outcomes())
@@ -219,7 +216,18 @@ class Replay:
         self._note(self.sensor.abandon_fit(problem, at))
 
     def _note(self, outcomes: Sequence[AssayOutcome]) -> None:
-        self._outcomes.update((outcome.id, outcome) for outcome in outcomes)
+        for outcome in outcomes:
+            predicted = self._predicted.get(outcome.id, outcome.predicted)
+            self._outcomes[outcome.id] = replace(outcome, predicted=predicted)
+
+
+def _predicted_before_rollback(
+    connection: Connection, plan: SensorPlan, known: Sequence[StoredEvent]
+) -> dict[int, float]:
+    """By assay. A model that is rolled back did not make these estimates, and leaves them be."""
+    rollback = revisions.rollback_in_force(known, plan.spec.tag)
+    earlier = assays.received(connection, plan.answers_for, 0.0, rollback.at) if rollback else []
+    return {assay.id: assay.predicted for assay in earlier if assay.predicted is not None}
 
 
 def _restored(spec: SensorSpec, saved: Checkpoint) -> SoftSensor:

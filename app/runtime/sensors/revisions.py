@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -57,7 +58,7 @@ def concerns(event: StoredEvent, plan: SensorPlan) -> bool:
     if event.kind in ("change", "withdraw"):
         is_told = event.subject in (None, plan.spec.tag)
         return is_told and bool(changes.touched(event, plan.rests_on))
-    return event.subject is None or event.subject in plan.spec.assay_tags
+    return event.subject is None or event.subject in plan.rests_on
 
 
 def lead_tag(spec: SensorSpec) -> str:
@@ -86,23 +87,48 @@ def origin(database: Database, plan: SensorPlan, known: Sequence[StoredEvent], n
     return min(start, now)
 
 
+def rollback_in_force(known: Sequence[StoredEvent], sensor: str) -> StoredEvent | None:
+    """The latest rollback, unless learning has been resumed since."""
+    decided = [e for e in known if e.subject == sensor and e.kind in ("rollback", "unfreeze")]
+    return decided[-1] if decided and decided[-1].kind == "rollback" else None
+
+
+def rolled_back_to(rollback: StoredEvent) -> float:
+    return min(float(rollback.detail["to"]), rollback.at)
+
+
 def freezes(known: Sequence[StoredEvent], sensor: str) -> list[Freeze]:
-    """When learning stopped and resumed. A rollback is a freeze that began in the past."""
+    """When learning stopped and resumed. The rollback in force is a freeze that began in the past,
+    and any other leaves no trace."""
+    asked = [
+        Freeze(event.at, event.kind == "freeze")
+        for event in known
+        if event.subject == sensor and event.kind in ("freeze", "unfreeze")
+    ]
+    if rollback := rollback_in_force(known, sensor):
+        asked.append(Freeze(rolled_back_to(rollback), True))
     decided: list[Freeze] = []
-    for event in known:
-        if event.subject == sensor and event.kind in ("freeze", "unfreeze", "rollback"):
-            at = min(event.detail["to"], event.at) if event.kind == "rollback" else event.at
-            decided = [freeze for freeze in decided if freeze.at < at]
-            decided.append(Freeze(at, event.kind != "unfreeze"))
+    for freeze in asked:
+        decided = [*(earlier for earlier in decided if earlier.at < freeze.at), freeze]
     return decided
 
 
-def changes_told(known: Sequence[StoredEvent], plan: SensorPlan) -> list[Change]:
-    """Each at the time when it happened. `known` are the events that concern the sensor."""
-    return [
-        Change(each.detail["since"], changes.touched(each, plan.rests_on), each.detail["reason"])
-        for each in changes.in_force(known)
-    ]
+def changes_told(
+    known: Sequence[StoredEvent], plan: SensorPlan, now: float
+) -> tuple[list[Change], float]:
+    """The changes among the events that concern a sensor, and the time until which they hold so.
+
+    Each is at the time when it happened. One that lies ahead because the clock has gone back
+    counts from that step, until its own time comes.
+    """
+    rewinds = [event for event in known if event.kind == "clock"]
+    told, valid_until = [], math.inf
+    for event in changes.in_force(known):
+        at = event.detail["since"]
+        if at > now and rewinds and rewinds[-1].id > event.id:
+            at, valid_until = min(rewinds[-1].at, now), min(at, valid_until)
+        told.append(Change(at, changes.touched(event, plan.rests_on), event.detail["reason"]))
+    return told, valid_until
 
 
 def exclusions_in_force(known: Sequence[StoredEvent], sensor: str) -> list[StoredEvent]:

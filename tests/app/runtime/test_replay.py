@@ -133,6 +133,64 @@ async def test_a_rollback_is_a_freeze_made_in_time(tmp_path):
         assert not await sensor.ask(lambda engine: engine.summary().frozen)
 
 
+async def on_record(rig):
+    """What is stored of each assay, and the sensor's record of accuracy."""
+    await rig.service.writer.flush()
+    stored = await rig.database.read(assays.find, assays.Search())
+    summary = await rig.service.sensors["grade"].ask(lambda engine: engine.summary())
+    return (
+        {assay.id: assay.predicted for assay in stored if assay.predicted is not None},
+        [(assay.status, assay.reason) for assay in stored],
+        (summary.accuracy.count, summary.accuracy.rmse, summary.assays_used),
+    )
+
+
+@in_loop
+async def test_the_latest_rollback_holds_and_resuming_undoes_it(tmp_path, database_section):
+    early, late = START + 20 * PERIOD, START + 45 * PERIOD
+    async with Rig(tmp_path / "never") as never:
+        await never.operate(70)
+        expected, record = await never.estimate(), await on_record(never)
+        await never.service.decisions.roll_back("grade", late, "engineer", "")
+        at_late = await never.estimate()
+
+    async with Rig(tmp_path, PLANT + database_section) as rig:
+        await rig.operate(60)
+        predicted = (await on_record(rig))[0]
+        await rig.service.decisions.roll_back("grade", early, "engineer", "")
+        assert (await on_record(rig))[0] == predicted
+        await rig.operate(10)
+        predicted = (await on_record(rig))[0]
+        assert await rig.estimate() != same(at_late)
+        await rig.service.decisions.roll_back("grade", late, "engineer", "")
+        assert await rig.estimate() == same(at_late)
+    run_sql(rig, "DELETE FROM checkpoints")
+    async with Rig(tmp_path, PLANT + database_section, rig.now) as rig:
+        assert await rig.estimate() == same(at_late)
+        assert (await on_record(rig))[0] == predicted
+
+        await rig.service.decisions.freeze("grade", False, "engineer", "")
+        assert await rig.estimate() == same(expected)
+        assert await on_record(rig) == (same(record[0]), record[1], same(record[2]))
+
+
+@in_loop
+async def test_resuming_after_a_rollback_keeps_the_plain_freezes(tmp_path):
+    found = []
+    for rolls_back in (False, True):
+        async with Rig(tmp_path / str(rolls_back)) as rig:
+            decisions = rig.service.decisions
+            await rig.operate(25)
+            await decisions.freeze("grade", True, "engineer", "")
+            await rig.operate(15)
+            if rolls_back:
+                await decisions.roll_back("grade", START + 15 * PERIOD, "engineer", "")
+            await decisions.freeze("grade", False, "engineer", "")
+            await rig.operate(2)
+            found.append((await rig.estimate(), (await on_record(rig))[0]))
+    assert found[1] == (same(found[0][0]), same(found[0][1]))
+
+
 @in_loop
 async def test_a_span_can_be_excluded_and_included_again(tmp_path):
     async with Rig(tmp_path) as rig:
