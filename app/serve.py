@@ -6,6 +6,7 @@ import gc
 import logging
 import signal
 import sys
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 
 from app.config.service import is_loopback
@@ -15,6 +16,7 @@ from app.parts import parts_of
 from app.rest.api import build_api
 from app.rest.monitoring import OpcUaClients
 from app.rest.server import HttpServer
+from app.runtime import plant_changes
 from app.runtime.catalogue import Catalogue
 from app.runtime.fitting import FitPool
 from app.runtime.part import PartContext
@@ -43,6 +45,7 @@ def serve(catalogue: Catalogue, fits: FitPool, companions: Sequence[Companion] =
         DataLock(catalogue.plant.plant.data_dir, database) as lock,
     ):
         database.migrate()
+        plant_changes.adopt(database, catalogue, parts_of(catalogue.plant), time.time())
         try:
             asyncio.run(_until_signalled(_run(catalogue, database, lock, fits, companions)))
         except ExceptionGroup as group:

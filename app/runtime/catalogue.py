@@ -128,6 +128,12 @@ class Catalogue:
         return spec
 
 
+def in_unit_of(sensor: str) -> tuple[list[str], list[str]]:
+    """The sensor's other tags that share its unit: those that are values, and differences."""
+    values = [f"{sensor}.{key}" for key in ("lower", "upper", "estimate", "last_assay")]
+    return values, [f"{sensor}.correction"]
+
+
 def weight_tag(sensor: str, member: str) -> str:
     return f"{sensor}.weight_{member.replace('-', '_')}"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from app.config.plant import Plant
 from app.core.alarms import Alarm, Condition
@@ -20,6 +20,24 @@ Check = Callable[[], str]
 class Task(Protocol):
     async def run(self) -> None:
         """Until cancelled."""
+
+
+@dataclass(frozen=True)
+class Measuring:
+    """What a tag's numbers depend on. To alter any of it is a change of that tag.
+
+    `settings` are stored, so they are JSON and hold no secret. Their keys stand in messages. One
+    that a later release adds is no change, so give a setting that is not set as None.
+    """
+
+    settings: Mapping[str, Any]
+    # The inputs that it is calculated from, each with the unit that the formula takes.
+    inputs: Mapping[str, str] = field(default_factory=dict)
+
+
+def as_noted(key: str) -> dict[str, str]:
+    """Stands for a setting that the service finds out for itself, and keeps under that key."""
+    return {"noted": key}
 
 
 @dataclass(frozen=True)
@@ -47,6 +65,10 @@ class Part:
     def measured_tags(self) -> Iterable[Tag]:
         """The tags that sensors may learn from."""
         return ()
+
+    def measuring(self) -> Mapping[str, Measuring]:
+        """How each of those is measured, by its name."""
+        return {}
 
     def tags(self, catalogue: Catalogue) -> Iterable[Tag]:
         """Its other tags. The catalogue holds those of the sensors and of the parts before it."""

@@ -1,13 +1,25 @@
-"""Changes: the events that say that some tags no longer mean, or relate, as they did."""
+"""What a change leaves in the database.
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import Literal
+Most are an event, which says that some tags no longer mean or relate as they did. A new unit is
+exact, so it converts the stored numbers instead.
+"""
 
-from app.storage import events
-from app.storage.database import Connection
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from sqlalchemy import Connection, Table, bindparam, select, tuple_
+
+from app.core.units import Conversion
+from app.storage import events, periods, schema
+from app.storage.database import upsert
 from app.storage.events import StoredEvent
+from app.storage.periods import AnyRow, Layout
+from common.arrays import Floats
 
 Source = Literal["person", "plant file", "check"]
+
+_ROWS_AT_ONCE = 5000
 
 
 def new(
@@ -64,3 +76,95 @@ def between(connection: Connection, start: float | None, end: float | None) -> l
         and (end is None or change.detail["since"] <= end)
     ]
     return sorted(found, key=lambda change: (change.detail["since"], change.id), reverse=True)
+
+
+# The stored numbers of a tag, wherever they lie.
+
+
+def inputs_and_assayed(connection: Connection) -> tuple[set[str], set[str]]:
+    """The tags that have ever been stored as process values, and those that have assays."""
+    layouts = periods.layouts_of(connection, [periods.INPUTS])
+    assayed = connection.scalars(select(schema.assays.c.tag).distinct())
+    return {tag for layout in layouts for tag in layout.tags}, set(assayed)
+
+
+def stored_numbers(connection: Connection, tag: str) -> Iterator[Floats]:
+    """Its assays that are not voided, its readings and its means, in pieces that are not empty."""
+    assays, readings = schema.assays.c, schema.readings.c
+    for query in (
+        select(assays.value).where(assays.tag == tag, assays.voided.is_(False)),
+        select(readings.value).where(readings.tag == tag, readings.value.is_not(None)).distinct(),
+    ):
+        if values := connection.scalars(query).all():
+            yield np.array(values, np.float64)
+    for _, layout, rows in _packed_rows(connection, [tag]):
+        column = periods.unpack(layout, rows).numbers[:, layout.tags.index(tag)]
+        if not np.isnan(column).all():
+            yield column[~np.isnan(column)]
+
+
+def has_history(connection: Connection, tag: str) -> bool:
+    return next(stored_numbers(connection, tag), None) is not None
+
+
+def convert(connection: Connection, conversions: Mapping[str, Conversion]) -> None:
+    """Convert the assays, amendments, readings, means and extremes of these tags."""
+    for tag, conversion in conversions.items():
+        _convert_assays(connection, tag, conversion)
+        _convert_amendments(connection, tag, conversion)
+        readings = schema.readings
+        value = readings.c.value * conversion.scale + conversion.offset
+        connection.execute(readings.update().where(readings.c.tag == tag).values(value=value))
+    for table, layout, rows in _packed_rows(connection, conversions):
+        numbers = periods.unpack(layout, rows).numbers.copy()
+        for column, tag in enumerate(layout.tags):
+            if found := conversions.get(tag):
+                numbers[:, column] = numbers[:, column] * found.scale + found.offset
+        converted = [
+            row._asdict() | {"numbers": new_numbers.tobytes()}
+            for row, new_numbers in zip(rows, numbers, strict=True)
+        ]
+        upsert(connection, table, converted)
+
+
+def _convert_assays(connection: Connection, tag: str, conversion: Conversion) -> None:
+    assays = schema.assays
+    query = select(assays.c.id, assays.c.value, assays.c.predicted).where(assays.c.tag == tag)
+    rows = [
+        {
+            "key": key,
+            "value": conversion(value),
+            "predicted": None if predicted is None else conversion(predicted),
+        }
+        for key, value, predicted in connection.execute(query)
+    ]
+    if rows:
+        connection.execute(assays.update().where(assays.c.id == bindparam("key")), rows)
+
+
+def _convert_amendments(connection: Connection, tag: str, conversion: Conversion) -> None:
+    """A sheet that is uploaded again is compared with the values that they replaced."""
+    table = schema.events
+    for event in events.revisions(connection, [tag]):
+        if event.kind in ("amend", "void") and "value" in event.detail["was"]:
+            detail = dict(event.detail)
+            for side in ("was", "now"):
+                detail[side] = {**detail[side], "value": conversion(detail[side]["value"])}
+            connection.execute(table.update().where(table.c.id == event.id).values(detail=detail))
+
+
+def _packed_rows(
+    connection: Connection, tags: Collection[str]
+) -> Iterator[tuple[Table, Layout, Sequence[AnyRow]]]:
+    """Each row of extremes or means that holds any of the tags, once, in bounded memory."""
+    layouts = [each for each in periods.layouts_of(connection) if set(each.tags) & set(tags)]
+    for table in (schema.extremes, schema.periods):
+        key = [column for column in table.primary_key if column.name != "layout_id"]
+        first = [table.c.ends_at, table.c.numbers, table.c.qualities]
+        columns = [*first, table.c.layout_id, *key[1:]]
+        for layout in layouts:
+            query = select(*columns).where(table.c.layout_id == layout.id).order_by(*key)
+            after: list[Any] = []
+            while rows := connection.execute(query.where(*after).limit(_ROWS_AT_ONCE)).all():
+                yield table, layout, rows
+                after = [tuple_(*key) > tuple(getattr(rows[-1], column.name) for column in key)]

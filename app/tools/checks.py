@@ -14,16 +14,18 @@ from app.core.errors import InputError
 from app.opcua.dcs import probe_input
 from app.parts import parts_of
 from app.rest.server import certificate_context, listen
+from app.runtime import plant_changes
 from app.runtime.catalogue import Catalogue
 from app.runtime.part import Check
-from app.storage.database import Database, database_url
+from app.storage.database import Database, StorageError, database_url
 from app.storage.lock import is_in_use
 
 Result = Literal["ok", "note", "FAILED"]
 
 
 def run_checks(catalogue: Catalogue) -> Iterator[tuple[Result, str]]:
-    """A line for each thing that is tried, and then notes on what looks unintended."""
+    """A line for each thing that is tried, what the next start will do to stored history, and
+    notes on what looks unintended."""
     plant = catalogue.plant
     checks: dict[str, Check] = {
         "plant.data_dir": partial(_data_dir, plant),
@@ -38,6 +40,7 @@ def run_checks(catalogue: Catalogue) -> Iterator[tuple[Result, str]]:
             checks[f"inputs.{name}"] = partial(_input, plant, name)
     with ThreadPoolExecutor(4) as threads:
         yield from threads.map(_attempt, checks, checks.values())
+    yield from _effects_on_history(catalogue)
     yield from (("note", line) for line in _notes(catalogue))
 
 
@@ -62,6 +65,21 @@ def _database(plant: Plant) -> str:
     with closing(Database(database_url(plant))) as database:
         states = {None: "will be set up", migrations.NEWEST: "is ready"}
         return f"{database} {states.get(database.revision(), 'will be migrated')}"
+
+
+def _effects_on_history(catalogue: Catalogue) -> Iterator[tuple[Result, str]]:
+    try:
+        with closing(Database(database_url(catalogue.plant))) as database:
+            if database.revision() is None:
+                return
+            refusals, effects = plant_changes.foresee(
+                database, catalogue, parts_of(catalogue.plant)
+            )
+    except (InputError, StorageError) as error:
+        yield "FAILED", f"history: it could not be compared with the plant file: {error}"
+        return
+    yield from (("FAILED", line) for line in refusals)
+    yield from (("note", line) for line in effects)
 
 
 def _http(plant: Plant) -> str:

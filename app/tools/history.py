@@ -9,6 +9,8 @@ import numpy as np
 
 from app.core.periods import Means, last_end
 from app.core.tags import LARGEST_VALUE, Tag
+from app.parts import parts_of
+from app.runtime import plant_changes
 from app.runtime.assays import CellReport, Sheet
 from app.runtime.catalogue import Catalogue, SensorPlan
 from app.runtime.sensors import revisions
@@ -50,6 +52,7 @@ def import_history(
 ) -> ImportReport:
     """Add the means of `tags` and the assays that are not stored yet. Nothing is overwritten."""
     now = time.time() if now is None else now
+    plant_changes.before_import(database, catalogue, parts_of(catalogue.plant), now, preview)
     period, report = catalogue.plant.plant.period, ImportReport()
     columns = [catalogue.tags[tag] for tag in tags]
     new = _new_means(

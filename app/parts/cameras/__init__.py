@@ -6,12 +6,11 @@ from functools import partial
 from app.core.alarms import Alarm
 from app.core.errors import InputError, nearest
 from app.core.tags import Tag
-from app.parts.cameras.tags import camera_tags
-from app.runtime.part import Check, Part, PartContext, Task
+from app.parts.cameras.tags import SIZE_NOTE, camera_measuring, camera_tags
+from app.runtime.part import Check, Measuring, Part, PartContext, Task
 
 _BAD_PICTURE_DELAY_S = 10.0  # a splash or a puff of steam passes by itself
 _SETTLING_S = 10.0  # a camera that comes and goes is one alarm, and not a flood of them
-_SIZE_NOTE = "frame_size.{}"
 
 
 class CamerasPart(Part):
@@ -22,6 +21,13 @@ class CamerasPart(Part):
                 if tag not in self.plant.inputs:
                     problem = f"there is no input {tag!r}{nearest(tag, self.plant.inputs)}"
                     raise InputError(f"cameras.{name}.{key}: {problem}")
+
+    def measuring(self) -> dict[str, Measuring]:
+        return {
+            tag: measuring
+            for name, camera in self.plant.cameras.items()
+            for tag, measuring in camera_measuring(name, camera).items()
+        }
 
     def alarms(self) -> Iterator[Alarm]:
         for name in self.plant.cameras:
@@ -50,12 +56,12 @@ class CamerasPart(Part):
         from app.parts.cameras.pictures import PictureKeeper
 
         plant, writer = self.plant, context.writer
-        sizes = {name: writer.notes.get(_SIZE_NOTE.format(name)) for name in plant.cameras}
+        sizes = {name: writer.notes.get(SIZE_NOTE.format(name)) for name in plant.cameras}
         cameras = Cameras(
             plant.cameras,
             context.tags,
             {name: (size[0], size[1]) for name, size in sizes.items() if size},
-            lambda name, size: writer.remember(_SIZE_NOTE.format(name), size),
+            lambda name, size: writer.remember(SIZE_NOTE.format(name), size),
             plant.mqtt,
         )
         for name in plant.cameras:

@@ -84,9 +84,9 @@ class Sensors(dict[str, LiveSensor]):
                 means = periods.merge(pieces, len(columns))
                 sensor.tell(Periods(at, means.ends, means.good_numbers))
 
-    def rebuild(self, kind: str, subject: str | None = None) -> None:
-        """After an event of that kind has corrected the past of one tag, or of all."""
-        for sensor in self.users_of([subject]) if subject else self.values():
+    def rebuild(self, kind: str) -> None:
+        """After an event of that kind has corrected the past of every sensor."""
+        for sensor in self.values():
             sensor.rebuild(_caveat(kind))
 
     def revised_by(self, event: StoredEvent) -> list[LiveSensor]:

@@ -1,0 +1,96 @@
+"""A change reaches the sensors that it touches, alike in the service and in every replay."""
+
+from contextlib import closing
+
+import pytest
+
+from app.parts import parts_of
+from app.runtime import plant_changes
+from app.storage import changes, events
+from app.storage.database import open_database
+from models.events import Change
+from models.sensor import SoftSensor
+from tests.app.runtime.test_replay import patient_refits, run_sql, same  # noqa: F401
+from tests.support.rig import PERIOD, PLANT, Rig, in_loop
+
+TWO = PLANT + '[sensors.other]\ninputs = ["level"]\n'
+
+
+@pytest.fixture
+def told(monkeypatch):
+    """The changes that engines are given, each with its sensor."""
+    given, apply = [], SoftSensor.apply
+
+    def noting(sensor, event):
+        if isinstance(event, Change):
+            given.append((sensor.spec.tag, event))
+        return apply(sensor, event)
+
+    monkeypatch.setattr(SoftSensor, "apply", noting)
+    return given
+
+
+def adopted(rig):
+    with closing(open_database(rig.plant)) as database:
+        plant_changes.adopt(database, rig.catalogue, parts_of(rig.plant), rig.now)
+    return rig
+
+
+async def engine_of(rig, sensor):
+    return await rig.service.sensors[sensor].ask(lambda engine: engine)
+
+
+@in_loop
+async def test_live_restart_and_replay_agree_after_a_change(tmp_path, database_section, told):
+    async with Rig(tmp_path, TWO + database_section) as rig:
+        await rig.operate(30)
+        other, since = await engine_of(rig, "other"), rig.now - 1.5 * PERIOD
+        await rig.service.changes.record(["air"], "meter recalibrated", since, "lab")
+        expected = ("grade", Change(since, ("air",), "meter recalibrated"))
+        assert told == [expected]
+        assert await engine_of(rig, "other") is other
+        found = changes.new(["air"], "a step", "check", since=since, now=rig.now, sensor="grade")
+        await rig.database.write(events.add, found)
+        await rig.operate(3)
+        live = await rig.estimate()
+    for forgets in (False, True):
+        if forgets:
+            run_sql(rig, "DELETE FROM checkpoints")
+        told.clear()
+        async with Rig(tmp_path, TWO + database_section, rig.now) as rig:
+            assert await rig.estimate() == same(live)
+    assert told == [expected]
+
+
+@in_loop
+async def test_a_change_of_the_whole_plant_names_all_that_each_sensor_rests_on(tmp_path, told):
+    async with Rig(tmp_path, TWO) as rig:
+        await rig.service.changes.record([], "new ore", None, "lab")
+    assert {sensor: change.tags for sensor, change in told} == {
+        "grade": ("air", "level", "grade"),
+        "other": ("level", "other"),
+    }
+
+
+@in_loop
+async def test_a_change_outlasts_a_step_back_of_the_clock(tmp_path, told):
+    async with Rig(tmp_path) as rig:
+        await rig.operate(5)
+        change = await rig.service.changes.record(["air"], "new meter", None, "lab")
+        await rig.advance(-3 * PERIOD)
+        assert told[-1][1].at == pytest.approx(rig.now, abs=1)
+        await rig.advance(4 * PERIOD)
+        rig.service.sensors["grade"].tick()
+        await rig.settle()
+        assert told[-1][1].at == change.at
+
+
+@in_loop
+async def test_no_checkpoint_outlives_the_unit_of_an_input(tmp_path):
+    old = PLANT.replace("[inputs.level]", '[inputs.level]\nunit = "m"')
+    async with adopted(Rig(tmp_path, old)) as rig:
+        await rig.operate(45)
+    async with adopted(Rig(tmp_path, old.replace('"m"', '"mm"'), rig.now)) as rig:
+        await rig.post(air=0.0, level=1000.0)
+        await rig.advance(PERIOD)
+        assert (await rig.estimate())[0] == pytest.approx(20 - 0.7, abs=0.4)
