@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from app.core.tags import Tag
 from common.arrays import Floats
 from common.quality import Quality
 
@@ -51,6 +52,11 @@ class Held:
     qualities: Qualities  # (n, tags)
 
 
+def is_measured(tag: Tag) -> bool:
+    """Whether sensors may learn from its means: it is a process value, or comes from a camera."""
+    return tag.kind in ("input", "camera")
+
+
 def last_end(time: float, period: float) -> float:
     return time // period * period
 
@@ -65,21 +71,33 @@ def periods_touched(starts: Floats, stops: Floats, period: float) -> Floats:
     return np.asarray((np.repeat(first, counts) + within) * period, dtype=np.float64)
 
 
-def period_means(held: Held, ends: Floats, period: float, angles: Sequence[bool]) -> Means:
-    """Time-weighted means. Angles are in degrees; a period under half covered is missing."""
+def period_means(
+    held: Held, ends: Floats, period: float, angles: Sequence[bool], *, prefer_good: bool = False
+) -> Means:
+    """Time-weighted means. Angles are in degrees; a period under half covered is missing.
+
+    A mean has the worst quality of its values. With `prefer_good`, a period that good values cover
+    at least half of has the mean of those alone, so that one doubtful moment does not cost it.
+    """
     if not len(held.times) or not len(ends):
         return Means.missing(ends, len(angles))
-    cuts = np.unique(np.concatenate([ends - period, ends, held.times, held.limits]))
-    cuts = cuts[(cuts >= ends[0] - period) & (cuts <= ends[-1])]
-    starts, lengths = cuts[:-1], np.diff(cuts)
-    owner = np.searchsorted(ends, starts, side="right")
-    inside = starts >= ends[owner] - period
-    starts, lengths, owner = starts[inside], lengths[inside], owner[inside]
-    firsts = np.searchsorted(owner, np.arange(len(ends)))
+    # A period has a piece for the value that it starts with, and one for each that comes in it.
+    carried = np.searchsorted(held.times, ends - period, side="right") - 1
+    counts = np.searchsorted(held.times, ends) - carried
+    firsts = np.cumsum(counts) - counts
+    owner = np.repeat(np.arange(len(ends)), counts)
+    source = np.arange(len(owner)) + (carried - firsts)[owner]
+    starts = np.maximum(held.times[source], ends[owner] - period)
+    starts[firsts] = ends - period
+    stops = np.append(starts[1:], 0.0)
+    stops[firsts + counts - 1] = ends
+    lengths = np.minimum(stops, held.limits[source]) - starts
 
-    source = np.searchsorted(held.times, starts, side="right") - 1
-    holds = (source >= 0) & (starts < held.limits[source])
-    covered = holds[:, None] & ~np.isnan(held.numbers[source])
+    covered = ((source >= 0) & (lengths > 0))[:, None] & ~np.isnan(held.numbers[source])
+    if prefer_good:
+        good = covered & (held.qualities[source] == Quality.GOOD)
+        mostly_good = np.add.reduceat(good * lengths[:, None], firsts) >= period / 2
+        covered = np.where(mostly_good[owner], good, covered)
     numbers = np.where(covered, held.numbers[source], 0.0)
     seconds = covered * lengths[:, None]
     coverage = np.add.reduceat(seconds, firsts)
@@ -101,6 +119,7 @@ def period_means(held: Held, ends: Floats, period: float, angles: Sequence[bool]
 
 
 def regrid(means: Means, old_period: float, period: float, angles: Sequence[bool]) -> Means:
-    """Means that were stored on another grid."""
+    """Means that were stored on another grid, for a sensor to use. Trends keep the stored grid."""
     held = Held(means.ends - old_period, means.ends, means.numbers, means.qualities)
-    return period_means(held, periods_touched(held.times, held.limits, period), period, angles)
+    ends = periods_touched(held.times, held.limits, period)
+    return period_means(held, ends, period, angles, prefer_good=True)

@@ -168,7 +168,8 @@ class Inputs:
                     "these late readings reach over too many periods for one call: send fewer at a "
                     "time, or load them with `gradecast import`"
                 )
-            means = period_means(held, periods_touched(starts, stops, period), period, [False])
+            ends = periods_touched(starts, stops, period)
+            means = period_means(held, ends, period, [False], prefer_good=True)
             means = means.rows(~np.isnan(means.numbers[:, 0]))
             if len(means.ends):
                 found[name] = self._without_settled(connection, name, means)

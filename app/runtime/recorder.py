@@ -1,16 +1,25 @@
-"""What the tags showed during the open period, and its means when it closes."""
+"""What the tags showed during the open period, its means when it closes, and their export."""
 
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import compress
+from typing import NamedTuple, TextIO
 
 import numpy as np
 
-from app.core.periods import Held, Means, period_means
+from app.core.periods import Held, Means, is_measured, period_means
 from app.core.tags import Reading, Tag
+from app.core.times import iso
+from app.storage import periods
+from app.storage.database import Connection
+from app.tables.export import write_csv
+from app.tables.names import UNCERTAIN_TAGS
 from common.arrays import Floats
+from common.quality import Quality
+
+_PERIODS_AT_ONCE = 10_000
 
 
 def number_of(reading: Reading) -> float:
@@ -32,6 +41,8 @@ class _Group:
     def __init__(self, tags: Sequence[Tag]) -> None:
         self.names = [tag.name for tag in tags]
         self.angles = [tag.is_angle for tag in tags]
+        # What a sensor published keeps its worst quality, since a trend must not hide that.
+        self.prefer_good = all(map(is_measured, tags))
         self.numbers = array("d", [math.nan] * len(tags))
         self.qualities = bytearray(len(tags))
         self.snapshots: list[_Snapshot] = []
@@ -53,7 +64,7 @@ class _Group:
             np.frombuffer(b"".join(qualities), np.uint8).reshape(len(times), -1),
         )
         del self.snapshots[: max(np.searchsorted(held.times, ends[-1], side="right") - 1, 0)]
-        return period_means(held, ends, period, self.angles)
+        return period_means(held, ends, period, self.angles, prefer_good=self.prefer_good)
 
 
 class Recorder:
@@ -101,3 +112,52 @@ class Recorder:
             if group.snapshots:
                 last = group.snapshots[-1]
                 group.snapshots = [last._replace(time=now, limit=now + max(last.limit - latest, 0))]
+
+
+def write_means(
+    connection: Connection,
+    file: TextIO,
+    tags: Sequence[Tag],
+    period: float,
+    span: tuple[float, float],
+) -> int:
+    """As CSV that can be imported again: a row for each period, named by its end, and a column for
+    each tag. Returns how many rows.
+
+    If a measured tag has an uncertain mean, a last column names such tags in each row.
+    """
+    names, measured = [tag.name for tag in tags], np.array(list(map(is_measured, tags)), bool)
+    has_uncertain = any(
+        (means.qualities == Quality.UNCERTAIN).any()
+        for means in _stored_means(connection, list(compress(tags, measured)), period, span)
+    )
+    count = 0
+
+    def rows() -> Iterator[list[object]]:
+        nonlocal count
+        for means in _stored_means(connection, tags, period, span):
+            count += len(means.ends)
+            uncertain = measured & (means.qualities == Quality.UNCERTAIN)
+            for index, end in enumerate(means.ends.tolist()):
+                # An empty cell would read as "no change" when the file is imported.
+                cells = ["NaN" if math.isnan(n) else n for n in means.numbers[index].tolist()]
+                marks = [" ".join(compress(names, uncertain[index]))] if has_uncertain else []
+                yield [iso(end), *cells, *marks]
+
+    write_csv(file, ["time", *names, *([UNCERTAIN_TAGS] if has_uncertain else [])], rows())
+    return count
+
+
+def _stored_means(
+    connection: Connection, tags: Sequence[Tag], period: float, span: tuple[float, float]
+) -> Iterator[Means]:
+    """A stretch at a time, passing over those in which nothing is stored."""
+    layouts, (after, until) = periods.layouts_holding(connection, tags), span
+    longest = max((layout.period for layout in layouts), default=period)
+    while after < until:
+        first = periods.first_end_after(connection, layouts, after)
+        if first is None:
+            return
+        stop = min(until, max(after, first - longest) + max(_PERIODS_AT_ONCE * period, longest))
+        yield periods.read(connection, tags, period, (after, stop))
+        after = stop

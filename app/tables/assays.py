@@ -14,6 +14,7 @@ from app.tables.options import TableOptions
 from app.tables.reader import read_table
 from app.tables.table import Table, TagRows, TagSplit, split_by_tag
 from app.tables.times import Times
+from common.arrays import Mask
 
 _LIMITS: dict[str, Qualifier] = {"<": "<", ">": ">"}
 
@@ -80,6 +81,15 @@ class SampleColumns:
             return False
         ids = self._ids[rows.positions[~np.isnan(rows.numbers.values)]]
         return len(set(ids) - {""}) == len(ids) and not all(map(str.isdigit, ids))
+
+    def first_of_each_sample(self, rows: TagRows) -> Mask:
+        """The values that are the first under their sample id. Bare numbers may only count rows."""
+        first = np.zeros(len(rows.positions), bool)
+        if self._ids is not None:
+            places = np.flatnonzero(~np.isnan(rows.numbers.values))
+            ids, firsts = np.unique(self._ids[rows.positions[places]], return_index=True)
+            first[places[firsts]] = [bool(each) and not each.isdigit() for each in ids]
+        return first
 
     def cells(self, tags: Mapping[str, TagRows]) -> list[SheetCell]:
         """A cell for each number or state of these tags, by row."""

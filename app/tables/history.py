@@ -14,12 +14,14 @@ import numpy as np
 import pandas as pd
 
 from app.core.errors import InputError
+from app.core.periods import Qualities
 from app.tables import names
 from app.tables.assays import LabSheet, SampleColumns
 from app.tables.options import TableOptions
 from app.tables.reader import read_table
 from app.tables.table import Table, TagSplit, split_by_tag
 from common.arrays import Floats, Indices, Mask
+from common.quality import Quality
 
 # Real assays repeat by chance, or when the lab reports every other row; a held one runs longer.
 _SHORTEST_HELD_RUN = 4
@@ -36,6 +38,14 @@ class Series:
     times: Floats  # ascending; one may repeat
     values: Floats  # NaN where the historian wrote a state; empty cells are left out
     states: Counter[str]
+    uncertain: Mask | None = None  # the values that the table marks so, if it marks any
+
+    def within(self, low: float, high: float) -> "Series":
+        """With NaN for the values outside a range."""
+        outside = (self.values < low) | (self.values > high)
+        return (
+            replace(self, values=np.where(outside, np.nan, self.values)) if outside.any() else self
+        )
 
 
 @dataclass(frozen=True)
@@ -68,7 +78,8 @@ def read_history(
 
 def history_of(table: Table, split: TagSplit, assayed: Collection[str]) -> History:
     """As `read_history`, for a table that is already split by tag."""
-    times, bad = split.times, _marked_bad(table, split)
+    times, qualities = split.times, _row_qualities(table, split)
+    listed = _listed_as_uncertain(table)
     inputs = {}
     for tag, rows in split.tags.items():
         if tag not in assayed:
@@ -77,8 +88,16 @@ def history_of(table: Table, split: TagSplit, assayed: Collection[str]) -> Histo
             filled[list(rows.numbers.states)] = True
             order = np.flatnonzero(filled & ~np.isnan(seconds))
             order = order[np.argsort(seconds[order], kind="stable")]
-            values = np.where(bad[rows.positions], np.nan, values)
-            inputs[tag] = Series(seconds[order], values[order], rows.numbers.state_counts())
+            positions = rows.positions[order]
+            uncertain = qualities[positions] == Quality.UNCERTAIN
+            if rows.heading in listed:
+                uncertain |= listed[rows.heading][positions]
+            inputs[tag] = Series(
+                seconds[order],
+                np.where(qualities[positions] == Quality.BAD, np.nan, values[order]),
+                rows.numbers.state_counts(),
+                uncertain if uncertain.any() else None,
+            )
     lab = replace(split, tags={t: rows for t, rows in split.tags.items() if t in assayed})
     skipped = {
         int(table.rows[position]): times.problems.get(int(position), "the row has no time")
@@ -96,6 +115,9 @@ def _real_assays(table: Table, lab: TagSplit) -> LabSheet:
         times = lab.times.seconds[rows.positions]
         off_lines = drop_interpolated(times, rows.numbers.values)
         real = drop_repeats(times, off_lines)
+        # Two samples of one time may well give the same result.
+        others = samples.first_of_each_sample(rows) & np.isin(times, times[~np.isnan(real)])
+        real = np.where(others, off_lines, real)
         interpolated[tag] = _count(rows.numbers.values) - _count(off_lines)
         repeated[tag] = _count(off_lines) - _count(real)
         tags[tag] = replace(rows, numbers=replace(rows.numbers, values=real))
@@ -106,18 +128,37 @@ def _count(values: Floats) -> int:
     return int(np.count_nonzero(~np.isnan(values)))
 
 
-def _marked_bad(table: Table, split: TagSplit) -> Mask:
-    """Rows of a long table whose quality column says that the value is bad."""
+def _row_qualities(table: Table, split: TagSplit) -> Qualities:
+    """What the quality column of a long table says of each row."""
     name = table.find(*names.QUALITY) if split.is_long else None
     if name is None:
-        return np.zeros(len(table), bool)
+        return np.full(len(table), Quality.GOOD, np.uint8)
     codes, words = pd.factorize(table.texts(name))
     # 0 is bad in OPC DA, where good is 192, but good in OPC UA and in PI.
-    zero_is_bad = "192" in words
-    bad = [
-        w.lower().startswith("bad") or (zero_is_bad and w.isdigit() and int(w) < 64) for w in words
-    ]
-    return np.array(bad)[codes]
+    is_opc_da = "192" in words
+
+    def quality(word: str) -> Quality:
+        code = int(word) if is_opc_da and word.isdecimal() else math.inf
+        if code < 64 or word.lower().startswith("bad"):
+            return Quality.BAD
+        if code < 128 or word.lower().startswith(("uncertain", "questionable", "doubtful")):
+            return Quality.UNCERTAIN
+        return Quality.GOOD
+
+    return np.array(list(map(quality, words)), np.uint8)[codes]
+
+
+def _listed_as_uncertain(table: Table) -> dict[str, Mask]:
+    """By heading, the rows in which one of our own exports calls its mean uncertain."""
+    name = table.find(names.UNCERTAIN_TAGS)
+    if name is None:
+        return {}
+    codes, cells = pd.factorize(table.texts(name))
+    lists = [set(cell.split()) for cell in cells]
+    return {
+        heading: np.array([heading in listed for listed in lists])[codes]
+        for heading in set[str]().union(*lists)
+    }
 
 
 def drop_interpolated(times: Floats, values: Floats) -> Floats:

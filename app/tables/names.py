@@ -86,4 +86,9 @@ VALUE = ("value", "result", "reading", "valor", "resultado", "wert")
 QUALIFIER = ("qualifier",)
 QUALITY = ("quality", "status")
 UNIT = ("unit", "units", "uom")
-ROLES = TIME + DATE + SAMPLED_FROM + RECEIVED + SAMPLE_ID + TAG + VALUE + QUALIFIER + QUALITY + UNIT
+# In a wide table, the tags whose values in that row are uncertain, with spaces between.
+UNCERTAIN_TAGS = "uncertain tags"
+ROLES = (
+    *(TIME + DATE + SAMPLED_FROM + RECEIVED + SAMPLE_ID + TAG + VALUE + QUALIFIER + QUALITY + UNIT),
+    UNCERTAIN_TAGS,
+)

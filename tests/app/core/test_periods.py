@@ -34,6 +34,20 @@ def test_a_period_has_the_worst_quality_of_its_values():
     assert mean_of_minute(held([0, 50], [1, 1], qualities=[2, 1])).qualities[0, 0] == 1
 
 
+@pytest.mark.parametrize(("good_for", "mean", "quality"), [(59, 10, 2), (30, 10, 2), (15, 55, 1)])
+def test_good_values_that_cover_half_a_period_can_stand_alone(good_for, mean, quality):
+    samples = held([0, good_for], [10, 70], qualities=[2, 1])
+    means = period_means(samples, np.array([60.0]), 60, [False], prefer_good=True)
+    assert (means.numbers[0, 0], means.qualities[0, 0]) == (mean, quality)
+
+
+def test_one_uncertain_mean_does_not_cost_a_longer_period():
+    numbers, qualities = np.array([[1.0], [9], [3]]), np.array([[2], [1], [2]], np.uint8)
+    minutes = Means(np.array([60.0, 120, 180]), numbers, qualities)
+    assert regrid(minutes, 60, 180, [False]).good_numbers.tolist() == [[2]]
+    assert regrid(minutes, 60, 30, [False]).qualities.ravel().tolist() == [2, 2, 1, 1, 2, 2]
+
+
 def test_a_steady_value_stays_exact_and_a_wild_one_stays_in_its_period():
     samples = held([0, 60, 71.3, 97.7], [1e30, 0.1, 0.1, 0.1])
     assert period_means(samples, np.array([60.0, 120.0]), 60, [False]).numbers[1, 0] == 0.1
