@@ -6,7 +6,8 @@ import socket
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -23,7 +24,8 @@ from app.config.sensors import InputConfig
 from app.config.service import DcsServerConfig, is_loopback
 from app.core.certificates import common_name, is_in_date, own_certificate, thumbprint
 from app.core.errors import InputError
-from app.core.tags import LARGEST_VALUE, NAMESPACE, Reading
+from app.core.tags import LARGEST_VALUE, NAMESPACE, WAITING, Reading
+from app.core.times import spoken
 from app.opcua.overrides.sessions import DcsClient
 from app.opcua.trust import TrustStore
 from common.quality import Quality
@@ -60,12 +62,22 @@ _CERTIFICATE_REFUSED = (
     uaerrors.BadSecurityChecksFailed,
 )
 
+# These say that the process no longer updates the value. Other uncertain values are still measured.
+_NOT_UPDATED = (
+    "UncertainLastUsableValue",
+    "UncertainNoCommunicationLastUsableValue",
+    "UncertainSubstituteValue",
+    "UncertainInitialValue",
+    "UncertainTransducerInManual",
+    "UncertainSimulatedValue",
+)
+
 
 class DcsSubscriptions:
     """Delivers every input that names a server: on change, and again each second.
 
     A subscription is silent about a steady value, so readings carry our own clock: the time at
-    which the value was known to hold.
+    which the value was known to hold. One that the DCS says is no longer updated is not renewed.
     """
 
     def __init__(
@@ -75,12 +87,14 @@ class DcsSubscriptions:
         data_dir: Path,
         deliver: Deliver,
     ) -> None:
-        nodes: dict[_Server, dict[str, ua.NodeId]] = {}
+        by_server: dict[_Server, dict[str, _Input]] = {}
         for name, config in inputs.items():
             if config.server is not None:
                 server = _server_of(name, config, servers, data_dir)
-                nodes.setdefault(server, {})[name] = _node_of(name, config)
-        self._links = [_Link(server, wanted, deliver) for server, wanted in nodes.items()]
+                by_server.setdefault(server, {})[name] = _Input(
+                    _node_of(name, config), config.stale_after
+                )
+        self._links = [_Link(server, wanted, deliver) for server, wanted in by_server.items()]
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -98,9 +112,11 @@ async def probe_input(
         async with _session(server) as client:
             resolved = _resolve(node, await client.get_namespace_array())
             data = await client.get_node(resolved).read_data_value(raise_on_bad_status=False)
+            dcs_time = await _time_of(client)
     except Exception as error:
         raise InputError(f"inputs.{name}: DCS {server.name}: {_explain(error)}") from error
-    reading = _reading_of(data)
+    probed = _Input(node, config.stale_after)
+    reading = probed.take(data, dcs_time)
     if reading.value is None:
         raise InputError(f"inputs.{name}: {config.node}: {reading.reason}")
     amount = f"{reading.value:g} {config.unit}".strip()
@@ -141,12 +157,49 @@ def _node_of(name: str, config: InputConfig) -> ua.NodeId:
     raise InputError(f"inputs.{name}.node: {config.node!r} is not a node such as ns=2;s=FIC101.PV")
 
 
+class _Input:
+    """A node's latest value. It outlives a session, so that connecting again renews nothing."""
+
+    def __init__(self, node: ua.NodeId, stale_after: float) -> None:
+        self.node, self._stale_after = node, stale_after
+        self._latest = WAITING
+        self._stopped_at: float | None = None  # when updates stopped, on the monotonic clock
+        self._stopped_value: float | None = None
+
+    def take(self, data: ua.DataValue, dcs_time: datetime | None) -> Reading:
+        """The reading to deliver for a value from the DCS, whose clock now shows `dcs_time`."""
+        self._latest = reading = _reading_of(data)
+        if reading.value is None:
+            return reading
+        if _status_name(data) in _NOT_UPDATED:
+            # Its age is taken on the DCS's own clock, which may be far from ours.
+            stamp = data.SourceTimestamp or data.ServerTimestamp
+            age = (dcs_time - stamp).total_seconds() if dcs_time and stamp else 0.0
+            stopped_at = time.monotonic() - max(age, 0.0)
+            if self._stopped_at is not None and self._stopped_value == reading.value:
+                stopped_at = min(stopped_at, self._stopped_at)
+            self._stopped_at, self._stopped_value = stopped_at, reading.value
+            return self.again() or reading
+        self._stopped_at = None
+        return reading
+
+    def again(self) -> Reading | None:
+        """The reading to deliver while the DCS is silent about it. None leaves it to age."""
+        latest, now = self._latest, time.time()
+        if self._stopped_at is None or latest.value is None:
+            return replace(latest, time=now)
+        if time.monotonic() - self._stopped_at < self._stale_after:
+            return None
+        age = spoken(self._stale_after)
+        return Reading.bad(now, f"{latest.reason}, and the value is more than {age} old")
+
+
 class _Link:
     """The inputs of one server, kept subscribed."""
 
-    def __init__(self, server: _Server, nodes: dict[str, ua.NodeId], deliver: Deliver) -> None:
+    def __init__(self, server: _Server, inputs: dict[str, _Input], deliver: Deliver) -> None:
         self._server = server
-        self._nodes = nodes
+        self._inputs = inputs
         self._deliver = deliver
         self._failures = 0
         self._problem = ""
@@ -165,7 +218,7 @@ class _Link:
                 await asyncio.sleep(delay)
 
     async def _follow(self, client: DcsClient) -> None:
-        subscription = _Subscription(client, self._nodes, self._deliver)
+        subscription = _Subscription(client, self._inputs, self._deliver)
         try:
             await subscription.start()
             while True:
@@ -185,20 +238,21 @@ class _Link:
         if problem != self._problem:
             log.warning("%s", problem)
         self._problem = problem
-        for name in self._nodes:
+        for name in self._inputs:
             self._deliver(name, Reading.bad(time.time(), problem))
 
 
 class _Subscription:
     """Delivers values only while both the server and the subscription are seen to work."""
 
-    def __init__(self, client: DcsClient, nodes: dict[str, ua.NodeId], deliver: Deliver) -> None:
+    def __init__(self, client: DcsClient, inputs: dict[str, _Input], deliver: Deliver) -> None:
         self._client = client
-        self._nodes = nodes
+        self._inputs = inputs
         self._deliver = deliver
-        self._names = list(nodes)  # An item's handle is its place in this list.
-        self._latest: dict[str, Reading] = {}
-        self._missing = list(range(len(nodes)))  # Handles that have no item yet.
+        self._names = list(inputs)  # An item's handle is its place in this list.
+        self._heard_of: set[str] = set()  # In this session.
+        self._dcs_time: datetime | None = None  # As of the latest check.
+        self._missing = list(range(len(inputs)))  # Handles that have no item yet.
         self._heard_at = self._asked_at = time.monotonic()
         self._next_message = 1
         self._lost_a_message = False
@@ -229,8 +283,9 @@ class _Subscription:
             raise _LinkError("its subscription has gone silent")
         if self._lost_a_message:
             await self._read_again()
-        for name, last in self._latest.items():
-            self._deliver(name, Reading(last.value, time.time(), last.quality, last.reason))
+        for name in self._heard_of:
+            if reading := self._inputs[name].again():
+                self._deliver(name, reading)
         if self._missing and now - self._asked_at > MISSING_NODE_RETRY_SECONDS:
             await self._monitor_missing()
 
@@ -238,6 +293,7 @@ class _Subscription:
         state = await self._client.nodes.server_state.read_value()
         if state != ua.ServerState.Running:
             raise _LinkError(f"its state is {ua.ServerState(state).name}")
+        self._dcs_time = await _time_of(self._client)
 
     async def _read_again(self) -> None:
         self._lost_a_message = False
@@ -249,7 +305,7 @@ class _Subscription:
 
     async def _in_batches(self, handles: list[int]) -> list[tuple[list[int], list[ua.NodeId]]]:
         namespaces = await self._client.get_namespace_array()
-        nodes = [_resolve(self._nodes[self._names[handle]], namespaces) for handle in handles]
+        nodes = [_resolve(self._inputs[self._names[handle]].node, namespaces) for handle in handles]
         starts = range(0, len(nodes), NODES_PER_CALL)
         cuts = [slice(start, start + NODES_PER_CALL) for start in starts]
         return [(handles[cut], nodes[cut]) for cut in cuts]
@@ -286,8 +342,8 @@ class _Subscription:
 
     def _take(self, handle: int, data: ua.DataValue) -> None:
         name = self._names[handle]
-        self._latest[name] = _reading_of(data)
-        self._deliver(name, self._latest[name])
+        self._heard_of.add(name)
+        self._deliver(name, self._inputs[name].take(data, self._dcs_time))
 
 
 def _item(handle: int, node: ua.NodeId) -> ua.MonitoredItemCreateRequest:
@@ -300,10 +356,21 @@ def _item(handle: int, node: ua.NodeId) -> ua.MonitoredItemCreateRequest:
     return ua.MonitoredItemCreateRequest(target, ua.MonitoringMode.Reporting, sampling)
 
 
-def _reading_of(data: ua.DataValue) -> Reading:
-    now, status = time.time(), data.StatusCode or ua.StatusCode()
+async def _time_of(client: DcsClient) -> datetime | None:
+    """What the server's clock shows, if it tells."""
+    clock = client.get_node(ua.ObjectIds.Server_ServerStatus_CurrentTime)
+    data = await clock.read_data_value(raise_on_bad_status=False)
+    shown = data.Value.Value if data.Value else None
+    return shown if isinstance(shown, datetime) else None
+
+
+def _status_name(data: ua.DataValue) -> str:
     # The low half of a status holds limit and overflow flags.
-    name = ua.StatusCode(ua.UInt32(status.value & 0xFFFF0000)).name
+    return ua.StatusCode(ua.UInt32((data.StatusCode or ua.StatusCode()).value & 0xFFFF0000)).name
+
+
+def _reading_of(data: ua.DataValue) -> Reading:
+    now, status, name = time.time(), data.StatusCode or ua.StatusCode(), _status_name(data)
     if name == "BadNodeIdUnknown":
         return Reading.bad(now, f"The DCS has no such node ({name})")
     if status.is_bad():
