@@ -109,6 +109,8 @@ class DerivedTarget:
     # Pure and picklable. Takes the sources' values in order; raises ValueError with the reason
     # if they give no result.
     function: Callable[..., float]
+    # The stream that each source is assayed in, if some share one. A lab may number by stream.
+    streams: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -74,4 +74,5 @@ class Plant(Section):
         sources = (own.feed, own.concentrate, other.feed, other.concentrate, other.tail)
         if len(set(sources)) < len(sources):
             raise InputError(f"sensors.{sensor}.recovery: it shares a tag with {own.yield_from}")
-        return DerivedTarget(sources, carried_recovery)
+        streams = ("feed", "concentrate", "feed", "concentrate", "tail")
+        return DerivedTarget(sources, carried_recovery, streams)
