@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,8 @@ from app.core.times import DateOrder
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
+    from app.core.periods import Means
+    from app.runtime.assays import CellReport
     from app.runtime.catalogue import Catalogue
     from app.storage.database import Database
     from app.tables.history import History
@@ -39,7 +42,6 @@ def import_table(
     """
     from app.parts import load_catalogue
     from app.storage.database import open_database
-    from app.tables.grid import table_means
     from app.tables.history import read_history
     from app.tables.options import TableOptions
     from app.tables.reader import read_file
@@ -51,27 +53,41 @@ def import_table(
     units = {tag: assayed.unit for tag, assayed in plant.assayed.items()}
     history = read_history(read_file(table), table.name, catalogue.measured, units, options)
     tags = list(history.inputs)
-    means = table_means(
-        list(history.inputs.values()),
-        plant.plant.period,
-        [plant.inputs[tag].stale_after if tag in plant.inputs else 0.0 for tag in tags],
-        [catalogue.tags[tag].is_angle for tag in tags],
-    )
+    means, out_of_range = _means_of(history, catalogue)
     with closing(open_database(plant)) as database:
         cells = history.assays.cells
         report = import_history(
             database, catalogue, tags, means, cells, name=table.name, preview=preview
         )
-        stored = _print_report(history, report, preview)
+        stored = _print_report(history, report, out_of_range, preview)
         if not preview and (stored or report.means_added):
-            _train(database, catalogue)
+            _train(database, catalogue, report.assays)
     if not (report.means_added or report.means_known) and all(
         each.status in ("refused", "conflict") for each in report.assays
     ):
         raise InputError(f"nothing in {table.name} could be used")
 
 
-def _print_report(history: "History", report: "ImportReport", preview: bool) -> int:
+def _means_of(history: "History", catalogue: "Catalogue") -> tuple["Means", int]:
+    """Also how many values lie outside their input's range. As in the service, those are bad."""
+    import numpy as np
+
+    from app.tables.grid import table_means
+
+    series, holds, out_of_range = [], [], 0
+    for tag, given in history.inputs.items():
+        config = catalogue.plant.inputs.get(tag)
+        possible = given.within(*config.range) if config and config.range else given
+        out_of_range += int(np.isnan(possible.values).sum() - np.isnan(given.values).sum())
+        series.append(possible)
+        holds.append(config.stale_after if config else 0.0)
+    angles = [catalogue.tags[tag].is_angle for tag in history.inputs]
+    return table_means(series, catalogue.plant.plant.period, holds, angles), out_of_range
+
+
+def _print_report(
+    history: "History", report: "ImportReport", out_of_range: int, preview: bool
+) -> int:
     problems = list(history.skipped_rows.items())
     problems += [
         (each.cell.row, f"{each.cell.tag}: {each.reason}")
@@ -88,7 +104,7 @@ def _print_report(history: "History", report: "ImportReport", preview: bool) -> 
         (sum(sheet.interpolated.values()), "assays were interpolated by the historian: dropped"),
         (sum(sheet.repeated.values()), "assays only repeat the one before: dropped"),
         (states.total(), f"values are text, such as {commonest}: taken as missing"),
-        (report.means_out_of_range, "period means are outside their input's range: dropped"),
+        (out_of_range, "values are outside their input's range: dropped"),
         (report.means_in_future, "period means are in the future: dropped"),
         (report.means_different, "period means differ from the stored ones, which stay"),
         (report.means_known, "period means are stored already"),
@@ -105,10 +121,11 @@ def _print_report(history: "History", report: "ImportReport", preview: bool) -> 
     return counts["stored"]
 
 
-def _train(database: "Database", catalogue: "Catalogue") -> None:
+def _train(database: "Database", catalogue: "Catalogue", reports: Sequence["CellReport"]) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
+    from app.runtime.assays import with_outcomes
     from app.storage.lock import is_in_use
     from app.tools.history import train
 
@@ -129,6 +146,21 @@ def _train(database: "Database", catalogue: "Catalogue") -> None:
             line += f"; on the latest {ours.count}, RMSE {ours.rmse:.3g}"
             line += f" against {held.rmse:.3g} for holding the last assay"
         typer.echo(line)
+    with database.reading() as connection:
+        _print_outcomes(with_outcomes(connection, catalogue, reports))
+
+
+def _print_outcomes(reports: Sequence["CellReport"]) -> None:
+    """What the models made of the new assays. Outliers come first: they need a person."""
+    stored = [each for each in reports if each.status == "stored"]
+    unused = [each for each in stored if each.assay_status not in ("used", "recorded", "pending")]
+    unused.sort(key=lambda each: each.assay_status not in ("held", "rejected"))
+    for each in unused[:_PROBLEMS_SHOWN]:
+        typer.echo(f"Row {each.cell.row}: {each.cell.tag}: {each.assay_status}: {each.reason}")
+    if len(unused) > _PROBLEMS_SHOWN:
+        typer.echo(f"{len(unused) - _PROBLEMS_SHOWN:,} more: see `gradecast export --assays`")
+    if counts := Counter(each.assay_status for each in stored).most_common():
+        typer.echo(f"The new assays: {', '.join(f'{n:,} {status}' for status, n in counts)}")
 
 
 def _show(bars: "Progress", bar: "TaskID", share: float) -> None:
@@ -152,10 +184,10 @@ def export(
     from app.core.files import replacing
     from app.parts import load_catalogue
     from app.runtime.assays import write_assays
+    from app.runtime.recorder import write_means
     from app.storage.assays import Search
     from app.storage.database import open_database
     from app.tables.times import parse_time
-    from app.tools.export import write_history
 
     catalogue = load_catalogue(config)
     plant = catalogue.plant
@@ -182,7 +214,7 @@ def export(
         else:
             chosen = [t for t in recorded if not tag or t.name in tag or t.group in tag]
             span = ((first or 0.0) - 1e-3, math.inf if last is None else last)
-            count = write_history(connection, file, chosen, plant.plant.period, span)
+            count = write_means(connection, file, chosen, plant.plant.period, span)
     typer.echo(f"Wrote {count:,} {'assays' if assays else 'periods'} to {out}", err=True)
 
 

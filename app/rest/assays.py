@@ -110,6 +110,7 @@ class SheetRow(BaseModel):
     qualifier: Qualifier | None
     sample_id: str | None
     status: RowStatus
+    assay_status: str | None = Field(description="What the model made of it, once it is stored")
     reason: str
     id: int | None
 
@@ -121,11 +122,11 @@ class SheetReceipt(BaseModel):
     unmatched: list[str] = Field(description="Columns that are no assayed tag")
 
 
-def _out(assay: StoredAssay) -> dict[str, Any]:
-    return vars(assay) | {"sample_id": assay.sample_id or None}
+def _out(lab: Lab, assay: StoredAssay) -> dict[str, Any]:
+    return vars(assay) | {"sample_id": assay.sample_id or None, "reason": lab.explained(assay)}
 
 
-def _receipt(receipt: Receipt, duplicate: bool = False) -> AssayReceipt:
+def _receipt(lab: Lab, receipt: Receipt, duplicate: bool = False) -> AssayReceipt:
     effects = [
         EffectOut(
             sensor=sensor,
@@ -137,7 +138,7 @@ def _receipt(receipt: Receipt, duplicate: bool = False) -> AssayReceipt:
         )
         for sensor, effect in receipt.effects.items()
     ]
-    return AssayReceipt(**_out(receipt.assay), duplicate=duplicate, effects=effects)
+    return AssayReceipt(**_out(lab, receipt.assay), duplicate=duplicate, effects=effects)
 
 
 def _fields(given: dict[str, Any], plant: PlantConfig) -> dict[str, Any]:
@@ -153,14 +154,16 @@ def _fields(given: dict[str, Any], plant: PlantConfig) -> dict[str, Any]:
                 raise InputError(f"{key}: {text!r} has no time of day")
     if "sample_id" in fields:
         fields["sample_id"] = "" if fields["sample_id"] is None else str(fields["sample_id"])
+    if "value" in fields:  # a new value brings its own qualifier, or none
+        fields.setdefault("qualifier", None)
     if isinstance(typed := fields.get("value"), str):
         try:
             fields["value"], qualifier = parse_result(typed, plant.decimal)
         except InputError as error:
             raise InputError(f"value: {error}") from None
-        if qualifier and fields.get("qualifier") not in (None, qualifier):
+        if qualifier and fields["qualifier"] not in (None, qualifier):
             raise InputError(f"qualifier: it contradicts the value {typed!r}")
-        fields["qualifier"] = qualifier or fields.get("qualifier")
+        fields["qualifier"] = qualifier or fields["qualifier"]
     return fields
 
 
@@ -172,12 +175,13 @@ async def add_assay(
     fields = _fields(assay.model_dump(), plant.plant)
     receipt = await lab.post(StoredAssay(**fields), caller.name)
     response.status_code = 201 if receipt.is_new else 200
-    return _receipt(receipt, duplicate=not receipt.is_new)
+    return _receipt(lab, receipt, duplicate=not receipt.is_new)
 
 
 @router.get("", response_model=AssayPage)
 async def list_assays(
     plant: PlantDep,
+    lab: LabDep,
     database: DatabaseDep,
     tag: Text | None = None,
     status: Text | None = None,
@@ -193,7 +197,8 @@ async def list_assays(
         lambda c: (assays.find(c, search, limit, offset), assays.count(c, search))
     )
     following = next_offset(offset, limit, total)
-    return {"items": list(map(_out, found)), "total": total, "next_offset": following}
+    items = [_out(lab, assay) for assay in found]
+    return {"items": items, "total": total, "next_offset": following}
 
 
 @router.get("/export", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
@@ -241,17 +246,18 @@ def _sheet_row(report: CellReport) -> SheetRow:
         qualifier=cell.qualifier,
         sample_id=cell.sample_id,
         status=report.status,
+        assay_status=report.assay_status,
         reason=report.reason,
         id=report.assay_id,
     )
 
 
 @router.get("/{assay_id:int}", response_model=AssayOut)
-async def read_assay(database: DatabaseDep, assay_id: RowId) -> Any:
+async def read_assay(lab: LabDep, database: DatabaseDep, assay_id: RowId) -> Any:
     found = await database.read(assays.get, assay_id)
     if found is None:
         raise NotFoundError(f"there is no assay {assay_id}")
-    return _out(found)
+    return _out(lab, found)
 
 
 @router.patch("/{assay_id:int}")
@@ -261,7 +267,7 @@ async def amend_assay(
     """Change the fields given. The model is replayed as if the assay had always been so."""
     given = amendment.model_dump(exclude_unset=True, exclude={"reason"})
     changes = _fields(given, plant.plant)
-    return _receipt(await lab.amend(assay_id, changes, caller.name, amendment.reason))
+    return _receipt(lab, await lab.amend(assay_id, changes, caller.name, amendment.reason))
 
 
 @router.delete("/{assay_id:int}")
@@ -269,4 +275,4 @@ async def void_assay(
     lab: LabDep, caller: LabStaff, assay_id: RowId, reason: Remark = ""
 ) -> AssayReceipt:
     """The assay stays on record, and the model is replayed without it."""
-    return _receipt(await lab.amend(assay_id, {"voided": True}, caller.name, reason))
+    return _receipt(lab, await lab.amend(assay_id, {"voided": True}, caller.name, reason))

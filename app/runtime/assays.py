@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, TextIO
@@ -22,6 +23,7 @@ from app.storage.assays import Filing, StoredAssay
 from app.storage.database import Connection, StorageError
 from app.storage.events import StoredEvent
 from app.tables.export import write_csv
+from models.learning.derived import GIVES_NOTHING
 from models.results import Estimate
 
 if TYPE_CHECKING:
@@ -62,14 +64,59 @@ def _as_received(catalogue: Catalogue, assay: StoredAssay, at: float, who: str) 
     return replace(assay, received_at=at, entered_by=who, status=status, reason=reason)
 
 
-def _conflict_with(known: StoredAssay) -> str:
+def _conflict_with(known: StoredAssay, offered: StoredAssay) -> str:
     stored = f"{known.qualifier or ''}{known.value:g}"
-    if not known.id:
-        return f"this sample appears twice, the first time as {stored}"
-    return (
-        f"this sample is already stored as {stored}; to change it, amend it with "
-        f"PATCH /api/v1/assays/{known.id}"
-    )
+    problem = f"this sample appears twice, the first time as {stored}"
+    if known.id:
+        problem = (
+            f"this sample is already stored as {stored}; to change it, amend it with "
+            f"PATCH /api/v1/assays/{known.id}"
+        )
+    if known.sample_id != offered.sample_id:
+        problem += " (if they are two samples, give each its own sample id)"
+    return problem
+
+
+def _file(
+    connection: Connection,
+    catalogue: Catalogue,
+    stamped: Sequence[StoredAssay],
+    now: float,
+    who: str,
+) -> list[Filing]:
+    """A sample id that a stored assay gains goes on record as an amendment."""
+    filings = assays.file(connection, stamped)
+    # A rebuild makes a sensor uncertain for a while, and only a derived target goes by the ids.
+    paired = {tag for s in catalogue.specs.values() if s.derived for tag in s.derived.sources}
+    for assay in (filing.assay for filing in filings if filing.gains_id):
+        event = StoredEvent(
+            at=now,
+            kind="amend",
+            subject=assay.tag,
+            who=who,
+            revises_from=assay.received_at if assay.tag in paired else None,
+            detail={
+                "assay": assay.id,
+                "was": {"sample_id": ""},
+                "now": {"sample_id": assay.sample_id},
+                "reason": "The same result came again, with its sample id",
+            },
+        )
+        events.add(connection, event)
+    return filings
+
+
+def explained(catalogue: Catalogue, assay: StoredAssay) -> str:
+    """Its reason. For one result of a sample that is an outlier, also whose confirmation counts."""
+    if assay.status not in ("held", "rejected") or assay.reason.startswith(GIVES_NOTHING):
+        return assay.reason
+    judge = catalogue.judges.get(assay.tag)
+    derived = catalogue.plans[judge].spec.derived if judge else None
+    if derived is None or assay.tag not in derived.sources:
+        return assay.reason
+    others = ", ".join(tag for tag in derived.sources if tag != assay.tag)
+    own = "is confirmed" if assay.confirmed else "is not confirmed yet"
+    return f"{assay.reason}. This result {own}; {others} must each be confirmed too"
 
 
 @dataclass(frozen=True)
@@ -78,6 +125,28 @@ class CellReport:
     status: RowStatus
     reason: str = ""
     assay_id: int | None = None
+    assay_status: str | None = None  # of the assay that it was stored as, now or before
+
+
+def with_outcomes(
+    connection: Connection, catalogue: Catalogue, reports: Sequence[CellReport]
+) -> list[CellReport]:
+    """The reports, with what the models have made of each newly stored assay by now."""
+    new = {each.assay_id for each in reports if each.status == "stored" and each.assay_id}
+    outcomes: dict[int | None, tuple[str, str]] = {
+        assay.id: (assay.status, explained(catalogue, assay))
+        for assay in assays.with_ids(connection, new)
+    }
+    updated = []
+    for report in reports:
+        status, reason = outcomes.get(report.assay_id, (report.assay_status, report.reason))
+        if report.status == "stored":
+            updated.append(replace(report, assay_status=status, reason=reason))
+        elif report.status == "duplicate":
+            updated.append(replace(report, assay_status=status))
+        else:
+            updated.append(report)
+    return updated
 
 
 class Sheet:
@@ -109,7 +178,10 @@ class Sheet:
                     accepted.append((cell, assay))
                     continue
             self._refused.append(CellReport(cell, "refused", problem or "it has no value"))
-        accepted.sort(key=lambda pair: pair[1].sampled_at)
+        # Of one time, a tag with several results comes first. A sensor then knows that there are
+        # several samples before it could put together results that belong to different ones.
+        results = Counter(assay.sampling for _, assay in accepted)
+        accepted.sort(key=lambda pair: (pair[1].sampled_at, -results[pair[1].sampling]))
         self._cells = [cell for cell, _ in accepted]
         self.offered = [assay for _, assay in accepted]
 
@@ -119,7 +191,7 @@ class Sheet:
         """Store the assays, with the event that has the sensors replay them. `means` counts the
         period means that were imported with them."""
         stamped = [_as_received(self._catalogue, a, a.received_at, who) for a in self.offered]
-        filings = assays.file(connection, stamped)
+        filings = _file(connection, self._catalogue, stamped, now, who)
         new = sum(filing.status == "stored" for filing in filings)
         if new or means:
             detail = {"file": self._name, "assays": new, "means": means}
@@ -130,13 +202,16 @@ class Sheet:
     def receipt(self, filings: Sequence[Filing]) -> list[CellReport]:
         """A report for each cell, by row, from what became of each offered assay."""
         reports = list(self._refused)
-        for cell, filing in zip(self._cells, filings, strict=True):
-            reason = ""
+        for cell, offered, filing in zip(self._cells, self.offered, filings, strict=True):
+            known, reason = filing.assay, ""
+            status = known.status if known.id else None
             if filing.status == "conflict":
-                reason = _conflict_with(filing.assay)
+                status, reason = None, _conflict_with(known, offered)
             elif filing.status == "duplicate":
-                reason = "already stored, and voided" if filing.assay.voided else "already stored"
-            reports.append(CellReport(cell, filing.status, reason, filing.assay.id or None))
+                reason = "already stored, and voided" if known.voided else "already stored"
+            elif known.id:
+                reason = known.reason
+            reports.append(CellReport(cell, filing.status, reason, known.id or None, status))
         return sorted(reports, key=lambda report: report.cell.row)
 
 
@@ -162,9 +237,9 @@ class Lab:
         before = {name: sensor.estimate for name, sensor in self._sensors.items()}
         (filing,), told = await self._file_live([assay], who)
         if filing.status == "conflict":
-            raise ConflictError(_conflict_with(filing.assay))
+            raise ConflictError(_conflict_with(filing.assay, assay))
         if filing.status == "duplicate":
-            return Receipt(filing.assay)
+            return Receipt(await self._settle(filing.assay) if filing.gains_id else filing.assay)
         stored = await self._settle(filing.assay)
         effects = self._effects(assay.tag, before)
         effects |= {name: effect for name, it in told if it.done() and (effect := it.result())}
@@ -177,17 +252,24 @@ class Lab:
         sheet = await asyncio.to_thread(Sheet, self._catalogue, name, cells, now)
         filings = await self._writer.database.read(assays.compare, sheet.offered)
         new = [filing.assay for filing in filings if filing.status == "stored"]
-        if new and not preview:
-            if len(new) <= _LIVE_ASSAYS and new[0].sampled_at > now - _LIVE_AGE_S:
-                filings, _ = await self._file_live(sheet.offered, who)
-            else:
-                await self._writer.ready()
-                async with self._timeline.event() as at:
-                    filings = await self._writer.now(sheet.file_as_history, at, who)
-                await self._sensors.notice_revisions()
-            with contextlib.suppress(StorageError):
-                await self._wait_for_sensors({assay.tag for assay in new})
-        return sheet.receipt(filings)
+        named = [filing.assay for filing in filings if filing.gains_id]
+        if preview or not (new or named):
+            return sheet.receipt(filings)
+        if len(new) <= _LIVE_ASSAYS and all(each.sampled_at > now - _LIVE_AGE_S for each in new):
+            filings, _ = await self._file_live(sheet.offered, who)
+        else:
+            await self._writer.ready()
+            async with self._timeline.event() as at:
+                filings = await self._writer.now(sheet.file_as_history, at, who)
+            await self._sensors.notice_revisions()
+        reports = sheet.receipt(filings)
+        with contextlib.suppress(StorageError):
+            await self._wait_for_sensors({assay.tag for assay in (*new, *named)})
+            return await self._writer.database.read(with_outcomes, self._catalogue, reports)
+        return reports
+
+    def explained(self, assay: StoredAssay) -> str:
+        return explained(self._catalogue, assay)
 
     async def amend(
         self, assay_id: int, changes: Mapping[str, Any], who: str, why: str = ""
@@ -213,7 +295,7 @@ class Lab:
                 for index, assay in enumerate(offered)
             ]
             try:
-                filings = await self._writer.now(assays.file, stamped)
+                filings = await self._writer.now(_file, self._catalogue, stamped, now, who)
             except StorageError:
                 # The commit may have gone through although its answer was lost.
                 for sensor in self._sensors.users_of({assay.tag for assay in offered}):
@@ -225,6 +307,8 @@ class Lab:
                 if filing.status == "stored"
                 for sensor in self._sensors.users_of([filing.assay.tag])
             ]
+        if any(filing.gains_id for filing in filings):
+            await self._sensors.notice_revisions()
         return filings, told
 
     def _amend(
@@ -250,10 +334,15 @@ class Lab:
         else:
             if problem := refusal(self._assayed, new, now):
                 raise InputError(problem)
-            if other := assays.other_with_identity(connection, new):
-                raise ConflictError(f"assay {other} already has that tag, time and sample id")
+            is_moved = old.voided or new.identity != old.identity
+            if is_moved and (other := assays.other_of_sample(connection, new)):
+                raise ConflictError(
+                    f"assay {other.id} already has that tag and time, and no sample id tells "
+                    "the two apart"
+                )
             # A confirmation vouches for one value only.
-            confirmed = changes.get("confirmed", old.confirmed and "value" not in changed)
+            is_same = changed.keys().isdisjoint({"value", "qualifier"})
+            confirmed = changes.get("confirmed", old.confirmed and is_same)
             received_at = max(old.received_at, min(new.sampled_at, now))
             new = replace(new, confirmed=confirmed, predicted=None)
             new = _as_received(self._catalogue, new, received_at, old.entered_by)

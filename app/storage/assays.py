@@ -1,6 +1,7 @@
 """Stored assays. None is ever deleted."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -35,6 +36,15 @@ class StoredAssay:
         return self.tag, self.sampled_at, self.sample_id
 
     @property
+    def sampling(self) -> tuple[str, float]:
+        """What all samples of one tag and time share. Only their ids tell them apart."""
+        return self.tag, self.sampled_at
+
+    def may_be(self, other: "StoredAssay") -> bool:
+        """Whether, given the same tag and time, nothing shows that they are different samples."""
+        return self.sample_id == other.sample_id or not (self.sample_id and other.sample_id)
+
+    @property
     def result(self) -> tuple[float, str | None, float | None]:
         return self.value, self.qualifier, self.sampled_from
 
@@ -45,6 +55,7 @@ class Filing:
 
     status: Literal["stored", "duplicate", "conflict"]
     assay: StoredAssay
+    gains_id: bool = False  # it was stored without a sample id, and takes that of this duplicate
 
 
 def _fetch(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[StoredAssay]:
@@ -55,8 +66,10 @@ def _row(assay: StoredAssay) -> dict[str, Any]:
     return {name: value for name, value in vars(assay).items() if name != "id"}
 
 
-def _former_versions(connection: Connection, tags: Collection[str]) -> dict[object, StoredAssay]:
-    """Assays whose time or sample id was amended, by the identity and result that they had."""
+def _former_versions(
+    connection: Connection, tags: Collection[str]
+) -> Iterator[tuple[StoredAssay, StoredAssay]]:
+    """Assays whose time or sample id was amended: as each once was, and as it is."""
     amendments = [event for event in events.revisions(connection, tags) if event.kind == "amend"]
     renamed = {
         event.detail["assay"]
@@ -64,46 +77,78 @@ def _former_versions(connection: Connection, tags: Collection[str]) -> dict[obje
         if event.detail["was"].keys() & {"sampled_at", "sample_id"}
     }
     current = {a.id: a for a in _fetch(connection, select(assays).where(assays.c.id.in_(renamed)))}
-    versions, former = dict(current), dict[object, StoredAssay]()
+    versions = dict(current)
     for event in reversed(amendments):
         if (assay_id := event.detail["assay"]) in versions:
             old = versions[assay_id] = replace(versions[assay_id], **event.detail["was"])
-            former[old.identity, old.result] = current[assay_id]
-    return former
+            # Once it has a sample id, it cannot pass for any other sample of its former time.
+            now = current[assay_id]
+            yield replace(old, sample_id=old.sample_id or now.sample_id), now
 
 
 def compare(connection: Connection, offered: Sequence[StoredAssay]) -> list[Filing]:
-    """Tell new assays from repeats and conflicts, with stored ones and with each other."""
+    """Tell new assays from repeats and conflicts, with stored ones and with each other.
+
+    A result without a sample id is of the same sample as one that has its tag and time.
+    """
     if not offered:
         return []
-    times = [assay.sampled_at for assay in offered]
+    tags, times = {assay.tag for assay in offered}, [assay.sampled_at for assay in offered]
     near = select(assays).where(
-        assays.c.tag.in_({assay.tag for assay in offered}),
-        assays.c.sampled_at.between(min(times), max(times)),
+        assays.c.tag.in_(tags), assays.c.sampled_at.between(min(times), max(times))
     )
-    stored = _fetch(connection, near)
-    current = {assay.identity: assay for assay in stored if not assay.voided}
+    known, former = defaultdict(list), defaultdict(list)
+    for assay in _fetch(connection, near.order_by(assays.c.id)):
+        known[assay.sampling].append(assay)
+    for old, now in _former_versions(connection, tags):
+        former[old.sampling].append((old, now))
+
+    # Repeats first, so that a stored result without an id goes to the sample that matches it.
+    # Then those with an id, so that a result that is offered both ways is stored with it.
+    def turn(index: int) -> tuple[bool, bool]:
+        assay = offered[index]
+        is_repeat = any(each.result == assay.result for each in known.get(assay.sampling, ()))
+        return not is_repeat, not assay.sample_id
+
+    filings = {}
+    for index in sorted(range(len(offered)), key=turn):
+        assay = offered[index]
+        together = known[assay.sampling]
+        filing = filings[index] = _filing(assay, together, former.get(assay.sampling, ()))
+        if filing.status == "stored":
+            together.append(assay)
+        elif filing.gains_id:
+            together[[each.id for each in together].index(filing.assay.id)] = filing.assay
+    return [filings[index] for index in range(len(offered))]
+
+
+def _filing(
+    assay: StoredAssay,
+    known: Sequence[StoredAssay],
+    former: Iterable[tuple[StoredAssay, StoredAssay]],
+) -> Filing:
+    """`known` are the assays of its tag and time, and `former` those that once were."""
     # A sheet uploaded again must not bring back what the lab has voided or corrected.
-    voided = {(assay.identity, assay.result): assay for assay in stored if assay.voided}
-    corrected = _former_versions(connection, {assay.tag for assay in offered})
-    filings = []
-    for assay in offered:
-        known = voided.get((assay.identity, assay.result)) or current.get(assay.identity)
-        if known is None and (former := corrected.get((assay.identity, assay.result))):
-            filings.append(Filing("duplicate", former))
-        elif known is None:
-            current[assay.identity] = assay
-            filings.append(Filing("stored", assay))
-        else:
-            filings.append(
-                Filing("duplicate" if known.result == assay.result else "conflict", known)
-            )
-    return filings
+    alike = [e for e in known if e.may_be(assay) and (e.result == assay.result or not e.voided)]
+    same = [each for each in alike if each.sample_id == assay.sample_id]
+    repeats = [each for each in same or alike if each.result == assay.result]
+    if repeats and (same or not assay.sample_id):
+        return Filing("duplicate", repeats[0])
+    if repeats:
+        unnamed = min(repeats, key=lambda each: each.voided)
+        return Filing("duplicate", replace(unnamed, sample_id=assay.sample_id), gains_id=True)
+    corrected = [now for old, now in former if old.may_be(assay) and old.result == assay.result]
+    if corrected and not same:
+        return Filing("duplicate", corrected[0])
+    return Filing("conflict", (same or alike)[0]) if alike else Filing("stored", assay)
 
 
 def file(connection: Connection, offered: Sequence[StoredAssay]) -> list[Filing]:
-    """Store those of the assays that are new."""
+    """Store those of the assays that are new, and the sample ids that stored ones gain."""
     filings = compare(connection, offered)
+    for assay in (filing.assay for filing in filings if filing.gains_id):
+        named = assays.update().where(assays.c.id == assay.id).values(sample_id=assay.sample_id)
+        connection.execute(named)
     new = [filing.assay for filing in filings if filing.status == "stored"]
     if not new:
         return filings
@@ -117,18 +162,18 @@ def get(connection: Connection, assay_id: int) -> StoredAssay | None:
     return next(iter(_fetch(connection, select(assays).where(assays.c.id == assay_id))), None)
 
 
-def other_with_identity(connection: Connection, assay: StoredAssay) -> int | None:
-    """The id of another assay with the same identity that is not voided."""
-    found: int | None = connection.scalar(
-        select(assays.c.id).where(
-            assays.c.tag == assay.tag,
-            assays.c.sampled_at == assay.sampled_at,
-            assays.c.sample_id == assay.sample_id,
-            assays.c.id != assay.id,
-            _not_voided,
-        )
-    )
-    return found
+def other_of_sample(connection: Connection, assay: StoredAssay) -> StoredAssay | None:
+    """Another assay of its tag and time, not voided, that no sample id tells apart from it."""
+    time = assay.sampled_at
+    found = find(connection, Search(tags=[assay.tag], start=time, end=time, without_voided=True))
+    return next((each for each in found if each.id != assay.id and each.may_be(assay)), None)
+
+
+def with_ids(connection: Connection, wanted: Collection[int]) -> Iterator[StoredAssay]:
+    """The assays with these ids, as they stand now."""
+    if wanted:
+        query = select(assays).where(assays.c.id.between(min(wanted), max(wanted)))
+        yield from (StoredAssay(**r._asdict()) for r in connection.execute(query) if r.id in wanted)
 
 
 def rewrite(connection: Connection, assay: StoredAssay) -> None:

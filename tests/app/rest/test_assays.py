@@ -1,0 +1,141 @@
+"""The lab's record, as it is kept through the API of a real service."""
+
+import time
+from itertools import count
+
+import pytest
+
+from app.core.times import iso
+from tests.support.service import RunningService
+
+STREAMS = ("feed", "concentrate", "tail")
+SECTIONS = """
+[lab.feed]
+[lab.concentrate]
+[lab.tail]
+[sensors.grade]
+model = "last-assay"
+[sensors.steady]
+model = "last-assay"
+[sensors.recovery]
+model = "last-assay"
+recovery = { feed = "feed", concentrate = "concentrate", tail = "tail" }
+"""
+TIMES = count(int(time.time()) - 86400, 600)
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with RunningService(tmp_path_factory.mktemp("plant"), SECTIONS, plant='period = "1m"') as it:
+        yield it
+        assert "Traceback" not in it.log
+
+
+def upload(service, *rows, **params):
+    """Rows of time, tag, value and sample id."""
+    lines = [f"{iso(at)},{tag},{value},{sample}" for at, tag, value, sample in rows]
+    files = {"file": ("lab.csv", "\n".join(["sampled_at,tag,value,sample_id", *lines]))}
+    answer = service.api.post("/assays/import", files=files, params=params)
+    assert answer.is_success, answer.text
+    return answer.json()["rows"]
+
+
+def sampled(service, at):
+    found = service.get("/assays", **{"from": iso(at), "to": iso(at)})["items"]
+    return sorted(found, key=lambda assay: assay["id"])
+
+
+def amend(service, assay, **changes):
+    return service.api.patch(f"/assays/{assay['id']}", json=changes)
+
+
+def test_a_typed_result_is_known_again_when_it_is_uploaded_with_an_id(service):
+    at = next(TIMES)
+    typed = service.post_assay("grade", 24.3, at)
+    used = service.get("/sensors/grade")["assays_used"]
+    assert upload(service, (at, "grade", 24.3, "S-1"), preview=True)[0]["status"] == "duplicate"
+    assert sampled(service, at)[0]["sample_id"] is None
+    (row,) = upload(service, (at, "grade", 24.3, "S-1"))
+    assert (row["status"], row["id"]) == ("duplicate", typed["id"])
+    assert [assay["sample_id"] for assay in sampled(service, at)] == ["S-1"]
+    assert service.post_assay("grade", 24.3, at)["duplicate"]
+    assert service.get("/sensors/grade")["assays_used"] == used
+
+    other = {"tag": "grade", "value": 24.5, "sampled_at": iso(at)}
+    refused = service.api.post("/assays", json=other)
+    assert refused.status_code == 409
+    assert "give each its own sample id" in refused.text
+    second = service.post_assay("grade", 24.3, at, sample_id="S-2")
+    assert not second["duplicate"]
+    assert amend(service, second, sample_id=None).status_code == 409
+
+
+def test_a_result_that_was_given_another_time_is_not_brought_back_by_its_sheet(service):
+    at = next(TIMES)
+    typed = service.post_assay("grade", 24.1, at)
+    assert amend(service, typed, sampled_at=iso(next(TIMES))).is_success
+    (row,) = upload(service, (at, "grade", 24.1, "S-3"))
+    assert (row["status"], row["id"]) == ("duplicate", typed["id"])
+
+
+def test_a_new_value_brings_its_own_qualifier(service):
+    assay = service.post_assay("grade", "<0.1", next(TIMES))
+    assert amend(service, assay, sample_id="Q").json()["qualifier"] == "<"
+    amended = amend(service, assay, value=24.3).json()
+    assert (amended["value"], amended["qualifier"], amended["status"]) == (24.3, None, "used")
+    assert amend(service, assay, value=24.0, qualifier=">").json()["qualifier"] == ">"
+
+
+def test_a_sheet_says_what_the_model_made_of_each_row(service):
+    values = [23 + 0.1 * (step * 7 % 5) for step in range(20)] + [32.1, 23.1, 32.2]
+    rows = [(next(TIMES), "steady", value, "") for value in values]
+    assert {row["assay_status"] for row in upload(service, *rows, preview=True)} == {None}
+    receipt = upload(service, *rows)
+    assert {row["status"] for row in receipt} == {"stored"}
+    assert [row["assay_status"] for row in receipt[-4:]] == ["used", "rejected", "used", "held"]
+    for row in receipt:
+        assert row["reason"] == service.get(f"/assays/{row['id']}")["reason"]
+
+
+def test_a_confirmation_vouches_for_one_result_of_a_sample(service):
+    for step in range(20):
+        at, values = next(TIMES), (30, 60, 10 + 0.05 * (step * 7 % 5))
+        upload(service, *[(at, tag, value, "") for tag, value in zip(STREAMS, values, strict=True)])
+    at = next(TIMES)
+    upload(service, (at, "feed", 30, ""), (at, "concentrate", 60, ""), (at, "tail", 20, ""))
+    feed, *others = sampled(service, at)
+    answer = amend(service, feed, confirmed=True).json()
+    assert answer["status"] == "held"
+    assert "is confirmed; concentrate, tail must each be confirmed too" in answer["reason"]
+    for other in sampled(service, at)[1:]:
+        assert other["status"] == "held"
+        assert "This result is not confirmed yet" in other["reason"]
+    assert [amend(service, o, confirmed=True).json()["status"] for o in others] == ["held", "used"]
+    service.api.delete(f"/assays/{feed['id']}")
+
+
+def test_two_samples_of_one_time_give_two_recoveries(service):
+    at = next(TIMES)
+    results = [("feed", 30, "A"), ("concentrate", 65, "B"), ("tail", 10, "A")]
+    results += [("feed", 30, "B"), ("concentrate", 60, "A"), ("tail", 12.5, "B")]
+    for tag, value, sample in results:
+        service.post_assay(tag, value, at, sample_id=sample)
+    found = {(assay["sample_id"], assay["reason"].split(":")[0]) for assay in sampled(service, at)}
+    assert found == {("A", "recovery of 80"), ("B", "recovery of 72.22")}
+
+
+def test_a_sheet_with_two_samples_numbered_by_stream_is_not_guessed_at(service):
+    at = next(TIMES)
+    results = [("feed", 30, "F-1"), ("concentrate", 60, "C-1"), ("tail", 12.5, "T-2")]
+    receipt = upload(service, *[(at, *result) for result in [*results, ("tail", 10, "T-1")]])
+    assert {row["assay_status"] for row in receipt} == {"unpaired"}
+    assert all("Several samples have this time" in row["reason"] for row in receipt)
+    service.api.delete(f"/assays/{receipt[2]['id']}")
+    assert service.get(f"/assays/{receipt[0]['id']}")["reason"].startswith("recovery of 80:")
+
+
+def test_results_stamped_ahead_of_our_clock_pair(service):
+    at = int(time.time()) + 30
+    for tag, value in zip(STREAMS, (30, 60, 10), strict=True):
+        service.post_assay(tag, value, at)
+    assert {assay["reason"].split(":")[0] for assay in sampled(service, at)} == {"recovery of 80"}
