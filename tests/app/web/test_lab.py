@@ -110,6 +110,23 @@ def test_a_sheet_is_previewed_before_it_is_stored(screen, service):
     assert (assay["sampled_at"], assay["value"]) == ("2024-04-03T08:30:00Z", 1.25)
 
 
+def test_a_sheets_report_says_which_results_are_outliers_and_why(screen, service):
+    page = screen.open(service.tokens["lab"], "lab")
+    times = [service.cuts[at] + 30 for at in (-9, -8)]
+    sheet = "Time,Sample,cu_grade\n"
+    sheet += f"{iso(times[0])},sound,{true_grade(times[0]):.2f}\n{iso(times[1])},typo,38.5\n"
+    upload = screen.panel("Upload a sheet")
+    file = {"name": "shift.csv", "mimeType": "text/csv", "buffer": sheet.encode()}
+    upload.get_by_label("Choose a file").set_input_files(file)
+    page.get_by_role("button", name="Store 2 assays").click()
+    expect(upload).to_contain_text("1 outlier stored, but not used")
+    (typo,) = stored(service, "typo")
+    rows = upload.locator("tbody tr")
+    expect(rows.first).to_contain_text(f"38.5{typo['status'].capitalize()}{typo['reason']}")
+    expect(rows.last).to_contain_text("Used")
+    assert service.api.delete(f"/assays/{typo['id']}").is_success
+
+
 def test_an_hour_that_came_twice_must_be_chosen(screen, service):
     page = screen.open(service.tokens["lab"], "lab/cu_feed")
     form = screen.panel("Enter an assay")
