@@ -231,3 +231,14 @@ def test_a_held_outlier_is_decided_on(screen, service):
     expect(screen.panel("Held as outliers")).to_have_count(0)
     assert stored(service, "odd")[0]["status"] == "used"
     assert service.api.delete(f"/assays/{assay['id']}").is_success
+
+
+@pytest.mark.parametrize("status", ["held", "rejected"])
+def test_a_doubted_assay_of_a_tag_that_no_sensor_predicts_can_be_confirmed(screen, service, status):
+    assay = service.post_assay("cu_feed", 9.5, sample_id=status)
+    listed = {"items": [assay | {"status": status}], "total": 1}
+    screen.page.route(re.compile(r"/assays\?offset"), lambda route: route.fulfill(json=listed))
+    page = screen.open(service.tokens["lab"], "lab")
+    screen.panel("Assays").get_by_role("button", name="Confirm").click()
+    confirm(page, "Confirm")
+    assert stored(service, status)[0]["confirmed"]
