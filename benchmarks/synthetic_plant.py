@@ -5,7 +5,7 @@ from scipy.signal import lfilter
 
 from app.core.periods import Means
 from app.parts import catalogue_of
-from app.parts.cameras.tags import feature_tags
+from app.parts.cameras.tags import camera_tags
 from app.tables.assays import SheetCell
 from app.tools.history import import_history
 
@@ -22,7 +22,8 @@ ASSAY_EVERY = 120  # minutes, and as late
 
 
 def measured_tags(plant):
-    return [tag.name for tag in feature_tags("cell", plant.cameras["cell"])] + ["feed_rate"]
+    tags = camera_tags("cell", plant.cameras["cell"])
+    return [tag.name for tag in tags if tag.role == "feature"] + ["feed_rate"]
 
 
 def minutes(count, width, seed=0):

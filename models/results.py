@@ -7,7 +7,7 @@ from common.quality import Quality
 from models.events import Change
 from models.metrics import Accuracy
 
-Status = Literal["used", "held", "rejected", "unpaired", "limit", "excluded", "stopped"]
+Status = Literal["used", "held", "rejected", "unpaired", "limit", "excluded", "stopped", "recorded"]
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class SoftSensor:
         self,
         now: float,
         bad_inputs: frozenset[str] = frozenset(),
-        running: bool | None = None,
+        running: float | None = None,
         inputs_lost_at: float | None = None,
     ) -> Estimate:
         """From the newest closed period. It changes nothing.

@@ -45,3 +45,12 @@ def setting_shares(squared_errors: Floats, assays: Floats) -> Floats:
     loss = squared_errors + 1e-300
     odds = (loss.min(axis=0) / loss) ** (assays / 2)
     return np.asarray(odds / odds.sum(axis=0))
+
+
+def offsets(residuals: Floats) -> Floats:
+    """Each member's mean residual, shrunk to nothing where chance explains it (James and Stein)."""
+    known = ~np.isnan(residuals)
+    count = np.maximum(known.sum(axis=0), 1)
+    mean = np.where(known, residuals, 0).sum(axis=0) / count
+    chance = np.where(known, (residuals - mean) ** 2, 0).sum(axis=0) / count**2
+    return np.asarray(mean * np.maximum(1 - chance / (mean**2 + 1e-300), 0))

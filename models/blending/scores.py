@@ -140,6 +140,11 @@ class ScoreTable:
     def latest(self, count: int = CAPACITY) -> Scored:
         return Scored(*self.rows[-count:].T)
 
+    def recent_errors(self) -> Floats:
+        """Of the later half of the assays, since a young model's errors are larger."""
+        scored = self.latest(min(max(self.total // 2, 15), CAPACITY // 2))
+        return scored.actual - scored.predicted
+
     def worse_than_last_assay(self) -> bool:
         """By over a tenth, on at least ten assays, so that chance seldom says so."""
         recent = self.latest(RECENT)

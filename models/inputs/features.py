@@ -11,11 +11,12 @@ from common.arrays import Floats, Indices, Mask
 from models.inputs.cleaning import fences
 from models.inputs.selection import find_drivers, response_axes, twins
 from models.inputs.windows import DENOISED, LAGS, LEVEL, SPIKED, Channels, ChannelValues
-from models.regression import FOLDS, drifting_ridge
+from models.regression import FOLDS, drifting_ridge, fold_of
 
 # How far back a member can look, in assays. More shows longer cycles, and slows each estimate.
 PAST_ASSAYS = 96
 PAST_SIGNALS = 32  # fewer, as each needs its sample's inputs prepared
+FEWEST_FOR_RELATIONS = 24  # assays, from which the inputs' relations to each other are judged
 GONE_AFTER = 12  # assays in a row without an input, after which a fit leaves it out
 
 
@@ -92,6 +93,8 @@ class Preparation:
         self._centre, self._scale = centre[self.kept, None], scale[self.kept, None]
         self._low = (low[self.kept, None] - self._centre) / self._scale
         self._high = (high[self.kept, None] - self._centre) / self._scale
+        self._centres, self.spreads = centre, np.where(constant, np.nan, scale)
+        self._learn_conditions(sound)
 
     def _standardised(self, values: ChannelValues) -> Floats:
         scaled = values[:, self.kept] - self._centre
@@ -110,10 +113,43 @@ class Preparation:
         parts = (scaled[:, :, LEVEL], scaled[:, :, DENOISED], self._responses(scaled[:, :, LAGS:]))
         return np.concatenate(parts, axis=1)
 
-    def outside_range(self, levels: Floats) -> Mask:
-        """Channels that are beyond what training saw, by over a quarter of that range."""
-        margin = 0.25 * (self.highest - self.lowest)
-        return np.asarray((levels < self.lowest - margin) | (levels > self.highest + margin))
+    def conditions(self, levels: Floats) -> Floats:
+        """(row, 2, channel): each input's level, and how far that is from what the other inputs
+        imply. Both are in standard deviations of the input, and NaN where they are not known."""
+        scaled = (levels - self._centres) / self.spreads
+        unexplained = np.full_like(scaled, np.nan)
+        kept = scaled[:, self.kept]
+        whole = np.isfinite(kept).all(axis=1, keepdims=True)
+        unexplained[:, self.kept] = np.where(whole, np.nan_to_num(kept) @ self._relations, np.nan)
+        return np.stack([scaled, unexplained], axis=1)
+
+    def _learn_conditions(self, sound: Floats) -> None:
+        """Sets `usual_conditions`, (lowest or highest, 2, channel), as training saw them."""
+        scaled = np.nan_to_num((sound - self._centres) / self.spreads)[:, self.kept]
+        self._relations = _relations(scaled)
+        reach = np.full(len(self.channels), np.inf)
+        if len(scaled) >= FEWEST_FOR_RELATIONS and len(self.kept) > 1:
+            # Each stretch is judged by the others, as the future will be by all of them.
+            folds = fold_of(len(scaled))
+            unexplained = [
+                (scaled[folds == fold] - others.mean(axis=0)) @ _relations(others)
+                for fold in range(FOLDS)
+                if len(others := scaled[folds != fold])
+            ]
+            reach[self.kept] = np.abs(np.concatenate(unexplained)).max(axis=0)
+        ends = (np.array([self.lowest, self.highest]) - self._centres) / self.spreads
+        # An input that the others hardly explain has no relation to break.
+        reach[reach > (ends[1] - ends[0]) / 4] = np.inf
+        self.usual_conditions = np.stack([ends, np.array([-reach, reach])], axis=1)
+
+
+def _relations(scaled: Floats) -> Floats:
+    """The matrix that turns rows of standardised inputs into what the others leave of each."""
+    centred = scaled - scaled.mean(axis=0)
+    # The ridge stands for noise of a fifth of each input's spread, or more while rows are few.
+    ridge = 0.04 + scaled.shape[1] / len(scaled) / 4
+    precision = np.linalg.inv(centred.T @ centred / len(scaled) + ridge * np.eye(scaled.shape[1]))
+    return np.asarray(precision / precision.diagonal())
 
 
 def _repaired(scaled: Floats, low: Floats, high: Floats) -> Floats:

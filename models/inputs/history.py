@@ -8,6 +8,7 @@ import numpy as np
 
 from common.arrays import Floats, Indices
 from models.events import Periods
+from models.inputs.checks import Finding, InputChecks
 from models.inputs.windows import HELD_NUMBERS, HELD_ROWS, Channels, InputWindow, Span
 from models.memo import remember
 
@@ -90,17 +91,23 @@ class InputHistory:
     recent: Grid
     # The end of the latest batch that was too old for `recent`: the next may continue it.
     too_old: Grid
+    checks: InputChecks
     complete_from: float = -math.inf  # the period before which rows have been dropped
     last_live: float = -math.inf  # the end of the newest period with any input
     _windows: dict[Span, InputWindow] = field(default_factory=dict, init=False)
+    _edition: int = field(default=0, init=False)  # of the checks, for which those hold
 
     @classmethod
     def empty(cls, channels: Channels, told_after: float | None) -> Self:
         first = -math.inf if told_after is None else channels.period_at(told_after) + 1
-        return cls(channels, Grid.empty(channels.width), Grid.empty(channels.width), first)
+        checks = InputChecks.new(
+            channels.gridded, channels.spec.period if channels.spec.timed else None
+        )
+        return cls(channels, Grid.empty(channels.width), Grid.empty(channels.width), checks, first)
 
-    def add(self, periods: Periods) -> tuple[int, int]:
-        """Returns the first and last period added. Call `trim` once they have been paired."""
+    def add(self, periods: Periods) -> tuple[int, int, list[Finding]]:
+        """Returns the first and last period added, and what the checks found in them. Call `trim`
+        once they have been paired."""
         numbers, rows = self._numbered(periods)
         first = int(numbers[0])
         for span in [span for span in self._windows if span.end >= first]:
@@ -111,7 +118,9 @@ class InputHistory:
         live = numbers[np.isfinite(rows[:, : self.channels.gridded]).any(axis=1)]
         if len(live):
             self.last_live = max(self.last_live, float(live[-1]) * self.channels.spec.period)
-        return first, int(numbers[-1])
+        running = rows[:, -1] if self.channels.spec.running else None
+        findings = self.checks.observe(numbers, rows[:, : self.channels.gridded], running)
+        return first, int(numbers[-1]), findings
 
     def trim(self, first_added: int, last_added: int) -> None:
         channels, recent = self.channels, self.recent
@@ -126,6 +135,11 @@ class InputHistory:
             recent.keep_between(int(recent.numbers[recent.stop - capacity]), recent.newest)
             self.complete_from = recent.oldest
 
+    def review(self, sampled: int, training_range: tuple[Floats, Floats] | None) -> list[Finding]:
+        """See `InputChecks.review`."""
+        self.checks.forget_before(self.complete_from)
+        return self.checks.review(sampled, training_range)
+
     def compact(self) -> None:
         self.recent.compact()
         self.too_old.compact()
@@ -134,6 +148,8 @@ class InputHistory:
         return span.first >= self.complete_from
 
     def window(self, span: Span, recalled: Periods | None = None) -> InputWindow:
+        if self._edition != self.checks.edition:
+            self._windows, self._edition = {}, self.checks.edition
         reusable = self.holds(span) and recalled is None
         if reusable and span in self._windows:
             return self._windows[span]
@@ -148,7 +164,9 @@ class InputHistory:
             dense[numbers - first] = rows
         numbers, rows = self.recent.between(first, last)
         dense[numbers - first] = rows
-        window = self.channels.window(dense, span)
+        window = self.channels.window(
+            self.checks.believed(dense, first), span, self.checks.stopped_below
+        )
         if reusable:
             remember(self._windows, span, window, CACHED_WINDOWS)
         return window
@@ -168,10 +186,11 @@ class InputHistory:
         spec = self.channels.spec
         return self.recent.oldest * spec.period + spec.dead_time if len(self.recent) else -math.inf
 
-    def running_at(self, time: float) -> bool | None:
+    def running_at(self, time: float) -> float | None:
+        """The mean of the `running` input in the period that ends then."""
         number = self.channels.period_at(time)
         _, rows = self.recent.between(number, number)
-        return None if not len(rows) or np.isnan(rows[0, -1]) else bool(rows[0, -1] >= 0.5)
+        return None if not len(rows) or np.isnan(rows[0, -1]) else float(rows[0, -1])
 
     def _numbered(self, periods: Periods) -> tuple[Indices, Floats]:
         numbers = np.rint(np.asarray(periods.ends) / self.channels.spec.period).astype(np.int64)

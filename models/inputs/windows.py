@@ -124,12 +124,12 @@ class Channels:
         """Steps over which lags are averaged, so that a composite's lags are composites too."""
         return 1 if averaged == self._averaged else max(1, round(averaged / self.step))
 
-    def window(self, rows: Floats, span: Span) -> InputWindow:
+    def window(self, rows: Floats, span: Span, stopped_below: float = 0.5) -> InputWindow:
         """From a row for each period, `span.first` to `span.end`."""
         averaged, after = span.averaged, span.end - span.last
         stopped = False
         if self.spec.running:
-            idle = rows[:, -1] < 0.5
+            idle = rows[:, -1] < stopped_below
             stopped = bool(idle[-(averaged + after) :].any())
             rows = np.where(idle[:, None], np.nan, rows[:, :-1])
         rows = rows[: len(rows) - after]

@@ -23,6 +23,8 @@ LONGEST_LAB_DELAY = 36 * 3600  # leaves room for a lab that reports the next day
 SHORTEST_OVERDUE = 15 * 60  # results typed seconds apart say nothing of the lab's pace
 STALE_INTERVALS = 10  # usual intervals, after which another tag's last assay is no longer an input
 
+Doubt = Literal["outlier", "wild", "placeholder", "repeat"]
+
 _USABLE = ("used", "unpaired")
 by_time = attrgetter("sampled_at")
 
@@ -39,11 +41,14 @@ class Sample:
     value: float
     qualifier: Literal["<", ">"] | None
     confirmed: bool
+    input_tag: str = ""  # if it is of another tag than the target
     is_history: bool = False  # `known_at` is assumed, as it was received long afterwards
     status: Status = "used"
     inputs: InputWindow | None = None
     predicted: float | None = None
     learned: bool = False
+    doubt: Doubt | None = None  # why it was held
+    was_hit: bool = False  # it lay inside the interval that was predicted for it
 
     @classmethod
     def of(cls, assay: Assay) -> Self:
@@ -76,12 +81,19 @@ class AssayLog:
     samples: list[Sample] = field(default_factory=list)
     first_received: float = math.inf
     last_received: Sample | None = None
+    doubted: list[Sample] = field(default_factory=list)  # those held, unless excluded since
+    steps: list[float] = field(default_factory=list)  # sampling times at which a new level began
+
+    @property
+    def held(self) -> list[Sample]:
+        return [sample for sample in self.doubted if sample.status == "held"]
 
     def add(self, sample: Sample, capacity: int) -> None:
         self.first_received = min(self.first_received, sample.received_at)
         self.last_received = sample
         insort(self.samples, sample, key=by_time)
         del self.samples[:-capacity]
+        del self.steps[:-capacity]
 
     def between(self, start: float, end: float) -> list[Sample]:
         first = bisect_left(self.samples, start, key=by_time)
@@ -100,17 +112,25 @@ class AssayLog:
         return next((s for s in self.back_from(time) if s.usable and s.known_at <= time), None)
 
     def past(self, time: float = math.inf) -> list[Sample]:
-        """What a prediction for that time may use: the anchor and the usable samples before it."""
-        anchor = self.anchor(time)
-        return self.usable_back_from(anchor.sampled_at, PAST_ASSAYS) if anchor else []
+        """What a prediction for that time may use: the anchor, and the usable samples before it
+        that are at the same level."""
+        if (anchor := self.anchor(time)) is None:
+            return []
+        past, since = self.usable_back_from(anchor.sampled_at, PAST_ASSAYS), self.level_from(anchor)
+        return past if past[-1].sampled_at >= since else [s for s in past if s.sampled_at >= since]
+
+    def level_from(self, sample: Sample) -> float:
+        """The sampling time of the last step up to this sample, or minus infinity."""
+        place = bisect_right(self.steps, sample.sampled_at)
+        return self.steps[place - 1] if place else -math.inf
 
     def usual_interval(self) -> float | None:
         return _usual_interval(self.samples)
 
     def overdue_at(self, spec: SensorSpec) -> float | None:
-        """When the next assay will be overdue, if the lab's pace is set or known."""
-        recent = self.samples[-USUAL_OVER:]
-        if not recent:
+        """When the next usable assay will be overdue, if the lab's pace is set or known."""
+        recent, latest = self.samples[-USUAL_OVER:], self.anchor()
+        if latest is None:
             return None
         # A lab that reports in batches is not overdue between them.
         arrivals = [
@@ -126,8 +146,8 @@ class AssayLog:
             return None
         # A very old result that arrives now says little about now.
         delay = median(sample.known_at - sample.sampled_at for sample in recent)
-        credible = recent[-1].sampled_at + max(2 * delay, spec.lab_delay, allowed)
-        return min(recent[-1].received_at, credible) + allowed
+        credible = latest.sampled_at + max(2 * delay, spec.lab_delay, allowed)
+        return min(latest.received_at, credible) + allowed
 
 
 def guess_history(log: AssayLog, arriving: Sample, spec: SensorSpec) -> dict[Sample, float]:

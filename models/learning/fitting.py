@@ -81,11 +81,14 @@ class Fit:
         self.joint_effects = np.zeros(len(members))
         # The share of each member's movement that each channel causes.
         self.reliance = np.zeros((len(members), len(preparation.channels)))
+        # How far it moves for one standard deviation. Two rows differ by the root of two of those.
+        self.gains = np.zeros_like(self.reliance)
         for index, member in enumerate(members.values()):
             if isinstance(member, FittedMember):
                 self.fitted[index], self.anchored[index] = True, member.member.anchored
                 self.joint_effects[index] = member.joint_effect
                 self.reliance[index] = member.effects**2 / (np.sum(member.effects**2) or 1.0)
+                self.gains[index] = member.effects / np.sqrt(2)
 
 
 @cache

@@ -16,12 +16,14 @@ from models.learning.assays import AssayLog, AssaySeries, Sample, channel_values
 from models.learning.fitting import Fit, FitJob, FittedMember, NoOutput, TrainingSet
 from models.members.base import Unavailable
 from models.memo import remember
+from models.spec import SensorSpec
 
 # A member gives no number when over this share of its movement would come from missing inputs.
 # Less would drop it for any small input, and more would let it run on filled-in values.
 LOST_RELIANCE = 0.3
 # The prior odds for not correcting a member that has the last assays among its own columns.
 ANCHORED_ODDS = 300.0
+WHOLE_WEIGHT = 0.6  # of the usual weight. More would let one absent member hold up every check
 FIRST_RADIUS = 0.2  # of the value, until an error has been seen
 CACHED_SAMPLES = 128  # more than the PAST_ASSAYS that one prediction looks back on
 
@@ -89,6 +91,10 @@ class Model:
         outputs = self._outputs(self._prepared_for(sample), past, None)
         remember(self._residuals, sample, sample.value - outputs.values, CACHED_SAMPLES)
         return outputs
+
+    def levels_for(self, sample: Sample) -> Floats:
+        """(1, channel): its inputs, in plant units."""
+        return self._prepared_for(sample).levels
 
     def residual(self, sample: Sample) -> Floats:
         """By member. Always this model's own, so that a refit leaves the estimate at its level."""
@@ -188,6 +194,15 @@ class Forecast:
     wait: float  # since the anchor was sampled
     outputs: MemberOutputs | None
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the members that usually carry it gave a number."""
+        return bool(self.usual_weights @ ~np.isnan(self.values) >= WHOLE_WEIGHT)
+
+    def miss(self, actual: float, spec: SensorSpec) -> float:
+        """An assay's error, in radii of the interval. A lab's fourth digit is never a miss."""
+        return (actual - spec.clamped(self.value)) / max(self.radius, 1e-3 * abs(actual), 1e-300)
+
 
 def blended(
     model: Model | None,
@@ -240,4 +255,12 @@ def _corrections(model: Model, blend: Blend, past: list[Sample], time: float) ->
     usual = blend.usual_wait or wait or 1.0
     spacing = paired[0].sampled_at - paired[1].sampled_at if len(paired) > 1 else 0.0
     ahead = min(wait, usual) / max(spacing, blend.usual_interval or usual)
-    return compensation.corrections(residuals, wait / usual, ahead)
+    offsets = np.zeros(len(model.fit.members))
+    if (since := model.assays.level_from(past[0])) > -math.inf:
+        # A member that starts from the last assay has followed the step, but for the assay that
+        # showed it. The others were fitted to the old level, and are moved to the new one.
+        anchored = model.fit.anchored
+        offsets[~anchored] = compensation.offsets(residuals[:, ~anchored])
+        if paired[-1].sampled_at == since:
+            residuals[-1, anchored] = 0
+    return compensation.corrections(residuals - offsets, wait / usual, ahead) + offsets

@@ -8,12 +8,14 @@ from typing import Self
 
 from models.blending import compensation
 from models.blending.scores import ScoreTable
-from models.events import Assay, Event, Exclusion, Freeze, Periods
+from models.events import Assay, Change, Event, Exclusion, Freeze, Periods
+from models.inputs.checks import Finding
 from models.inputs.features import PAST_ASSAYS
 from models.inputs.history import InputHistory
 from models.inputs.windows import LARGEST, Channels, Span
 from models.learning import screening
 from models.learning.assays import AssayLog, Sample, by_time, guess_history
+from models.learning.changes import STEP_MISS, OpenChange, OpenChanges
 from models.learning.derived import Deriver
 from models.learning.fitting import Fit, FitJob, TrainingSet
 from models.learning.forecast import Forecast, Model, blended
@@ -26,6 +28,9 @@ GROWTH = 0.1  # a young model is refitted when its assays have grown by this sha
 RELEARN_SHARE = 0.25
 FEWEST_REMEMBERED = 2000  # assays, so that a burst of history can wait for its turn
 EXCLUSIONS_KEPT = 1000
+# Scored assays, until which all that the inputs and the errors do counts as usual. It is fewer
+# than a good estimate needs.
+CHECKS_FROM = 20
 
 _SET_BY_PAIRING = ("used", "unpaired", "stopped")
 
@@ -54,6 +59,7 @@ class Learner:
     assays: AssayLog = field(default_factory=AssayLog)
     deriver: Deriver = field(default_factory=Deriver)
     exclusions: list[Exclusion] = field(default_factory=list)
+    changes: OpenChanges = field(default_factory=OpenChanges)
     limit: LimitShift | None = None
     frozen: bool = False
     started_at: float = math.inf
@@ -62,7 +68,6 @@ class Learner:
     awaiting_inputs: list[Sample] = field(default_factory=list)  # part of their window came late
     late_inputs_at: float = -math.inf  # when the last such part came
     queue: list[Sample] = field(default_factory=list)  # paired, and not yet judged
-    _held: list[Sample] = field(default_factory=list)  # as outliers, unless excluded since
     _unreported: dict[Sample, None] = field(default_factory=dict, init=False)
 
     # What has been learned.
@@ -95,6 +100,8 @@ class Learner:
                 self._add_periods(event)
             case Assay():
                 unused = self._add_assay(event)
+            case Change():
+                self._add_change(event)
             case Exclusion():
                 self._exclude(event)
             case Freeze():
@@ -127,7 +134,8 @@ class Learner:
 
     @property
     def held(self) -> list[Sample]:
-        return [sample for sample in self._held if sample.status == "held"]
+        """Of the target, and of the assays that are inputs."""
+        return [sample for log in (self.assays, *self.lab.values()) for sample in log.held]
 
     def forecast(self, now: float, bad_inputs: frozenset[str] = frozenset()) -> Forecast | None:
         """From the newest closed period. None until there is a usable assay."""
@@ -154,8 +162,12 @@ class Learner:
 
     def outcomes(self, samples: Iterable[Sample]) -> list[AssayOutcome]:
         """A derived sample answers for each result that it was computed from."""
-        outcomes = []
-        for sample in samples:
+        outcomes, answered = [], self.spec.derived.sources if self.spec.derived else ()
+        for sample in (each for each in samples if each.input_tag not in answered):
+            if sample.input_tag:
+                status = sample.status if sample.status in ("held", "rejected") else "recorded"
+                outcomes.append(AssayOutcome(sample.id, status, screening.explain_input(sample)))
+                continue
             reason = screening.explain(sample, frozen=self.frozen)
             if sources := self.deriver.source_ids(sample.sampled_at, sample.id):
                 reason = f"{self.spec.tag} of {sample.value:.4g}: {reason}"
@@ -187,6 +199,7 @@ class Learner:
     def _add_target(self, assay: Assay) -> None:
         sample = self._enter(self.assays, assay)
         span = self.channels.span(sample.sampled_at, sample.sampled_from)
+        self._review_inputs(span)
         sample.inputs = self.inputs.window(span, assay.recalled)
         status = screening.pairing_status(sample, self.channels)
         if any(map(sample.overlaps, self.exclusions)):
@@ -202,9 +215,18 @@ class Learner:
         del self.queue[: -self._capacity]
 
     def _add_lab_input(self, assay: Assay) -> None:
-        sample = self._enter(self.lab[assay.tag], assay)
+        log = self.lab[assay.tag]
+        sample = self._enter(log, assay)
+        sample.input_tag = assay.tag
         if any(map(sample.overlaps, self.exclusions)):
-            sample.status = "excluded"
+            self._set_status(sample, "excluded")
+        else:
+            previous = [s for s in log.usable_back_from(sample.sampled_at, 2) if s is not sample]
+            sample.predicted = previous[0].value if previous else None
+            sample.doubt = screening.doubt_about(sample, log, None)
+            self._settle_held(log, sample, inputs_moved=False)
+            if not self._hold_if_doubted(log, sample):
+                self._set_status(sample, "used")
         newest = self.assays.samples[-1:]
         if sample.is_history and newest and newest[0].learned:
             self.out_of_order += sample.known_at < newest[0].sampled_at
@@ -227,7 +249,8 @@ class Learner:
         if not len(periods.ends):
             return
         spec = self.spec
-        first, last = self.inputs.add(periods)
+        first, last, findings = self.inputs.add(periods)
+        self._note(findings)
         # Later samples see these periods through their lags, or as a composite of up to a day.
         longest = max(self.channels.reach * spec.period, 86400 if spec.timed else 0)
         end = (last + 1) * spec.period + spec.dead_time + longest
@@ -281,6 +304,53 @@ class Learner:
         if sample not in self.queue:
             insort(self.queue, sample, key=by_time)
 
+    # Changes, which the assays after them must check.
+
+    def _add_change(self, change: Change) -> None:
+        if not {*self.spec.columns, *self.spec.assay_tags}.isdisjoint(change.tags):
+            self.changes.add(OpenChange(change, "told", self._shown_from(change.at)))
+
+    def _review_inputs(self, span: Span) -> None:
+        training_range = None
+        if self.model and self.scores.total >= CHECKS_FROM:
+            preparation, gridded = self.model.fit.preparation, self.channels.gridded
+            training_range = preparation.lowest[:gridded], preparation.highest[:gridded]
+        self._note(self.inputs.review(span.last, training_range))
+
+    def _note(self, findings: Iterable[Finding]) -> None:
+        for what, jump in findings:
+            self.changes.withdraw(jump)
+            if what != "returned":
+                name, period = self.channels.names[jump.channel], self.spec.period
+                change = Change(
+                    jump.first * period, (name,), f"{name} jumped more than it ever does"
+                )
+                self.changes.add(OpenChange(change, "jump", self._shown_from(change.at), jump))
+
+    def _shown_from(self, time: float) -> float:
+        """From when most of a sample's inputs come after that time."""
+        return time + self.spec.dead_time + self.spec.sample_window / 2
+
+    def _check_changes(self, sample: Sample, forecast: Forecast) -> bool:
+        """False if its error tells of a known change, and not of the model. The estimate was not
+        good then, and the weights and the interval must not learn from it."""
+        time, anchor = sample.sampled_at, self.assays.anchor(sample.sampled_at)
+        miss = forecast.miss(sample.value, self.spec) if self.scores.total >= CHECKS_FROM else 0.0
+        if abs(miss) <= 1 and not forecast.is_whole:
+            return True  # it was not the model in doubt that was right
+        sample.was_hit = abs(miss) <= 1
+        is_across = anchor is not None and self.changes.lie_between(anchor, time)
+        stepped_at, harmless = self.changes.check(self.spec.tag, time, miss)
+        if stepped_at is not None:
+            self._start_level(stepped_at)
+        for jump in harmless:
+            self.inputs.checks.accept(jump)
+        return not (is_across and abs(miss) > STEP_MISS)
+
+    def _start_level(self, sampled_at: float) -> None:
+        insort(self.assays.steps, sampled_at)
+        self._drop_cached_from(sampled_at)
+
     # Step 2: it is judged against what could be said when its sample was taken.
 
     def _work_through_queue(self, at: float, *, history: bool = False) -> None:
@@ -299,13 +369,30 @@ class Learner:
 
     def _judge(self, sample: Sample) -> None:
         forecast, fair = self._predict(sample)
-        if self._settle_held(sample):
+        self._screen(sample)
+        if sample.doubt == "outlier" and self.changes.before(sample.sampled_at, "told"):
+            sample.doubt = None  # a person, or the plant file, has said that it may move
+        moved = bool(self.changes.before(sample.sampled_at, "told", "jump"))
+        if run := self._settle_held(self.assays, sample, inputs_moved=moved):
+            for held in run:
+                self._learn(held, *self._predict(held))
+            self.changes.step(self.spec.tag, run[0].sampled_at)
+            self._start_level(run[0].sampled_at)
             forecast, fair = self._predict(sample)
-        if screening.is_outlier(sample, self.assays, self.scores):
-            self._set_status(sample, "held")
-            self._held.append(sample)
-        else:
+        if not self._hold_if_doubted(self.assays, sample):
             self._learn(sample, forecast, fair)
+
+    def _screen(self, sample: Sample) -> None:
+        errors = None if sample.status == "unpaired" else self.scores.recent_errors()
+        sample.doubt = screening.doubt_about(sample, self.assays, errors)
+        if sample.doubt in (None, "outlier") and screening.is_repeat(sample, self.assays):
+            sample.doubt = "repeat"
+
+    def _hold_if_doubted(self, log: AssayLog, sample: Sample) -> bool:
+        if sample.doubt:
+            self._set_status(sample, "held")
+            log.doubted = sorted([*log.held, sample], key=by_time)
+        return sample.doubt is not None
 
     def _predict(self, sample: Sample) -> tuple[Forecast | None, bool]:
         """The forecast for a sample, and whether it used nothing that was learned after it."""
@@ -320,21 +407,29 @@ class Learner:
         sample.predicted = self.spec.clamped(forecast.value)
         return forecast, fair
 
-    def _settle_held(self, arrived: Sample) -> bool:
-        """Confirm or reject the outliers sampled before this assay. True if any was confirmed."""
-        due = [held for held in self.held if held.sampled_at <= arrived.sampled_at]
-        self._held = [held for held in self.held if held not in due]
-        confirmed = False
-        for held in due:
-            later = self.assays.between(held.sampled_at, arrived.sampled_at)
-            following = next((s for s in later if s.usable and s.id != held.id), arrived)
-            if screening.confirms(following, held):
-                held.confirmed = confirmed = True
-                self._set_status(held, screening.pairing_status(held, self.channels))
-                self._learn(held, *self._predict(held))
+    def _settle_held(self, log: AssayLog, arrived: Sample, *, inputs_moved: bool) -> list[Sample]:
+        """Reject the held samples before this one that it does not agree with. Returns those that
+        it confirms; if they are not yet enough, it joins them in being held."""
+        run = []
+        for held in (held for held in log.held if held.sampled_at <= arrived.sampled_at):
+            later = log.between(held.sampled_at, arrived.sampled_at)
+            following = next((s for s in later if s.usable and s is not held), arrived)
+            if not arrived.qualifier and screening.agrees(following, held):
+                run.append(held)
             else:
                 self._set_status(held, "rejected")
-        return confirmed
+        if not run:
+            return []
+        if not screening.is_confirmed([*run, arrived], log, inputs_moved=inputs_moved):
+            arrived.doubt = arrived.doubt if arrived.confirmed else arrived.doubt or "outlier"
+            if arrived.doubt:
+                return []
+        arrived.doubt = None
+        for held in run:
+            held.confirmed = True
+            paired = "used" if held.input_tag else screening.pairing_status(held, self.channels)
+            self._set_status(held, paired)
+        return run
 
     def _apply_limit(self, sample: Sample) -> None:
         if self.limit and self.limit.sampled_at > sample.sampled_at:
@@ -344,8 +439,16 @@ class Learner:
         if forecast:
             shifted = forecast.value + self.limit_shift(sample.sampled_at)
             sample.predicted = self.spec.clamped(shifted)
+            if (sample.value < shifted) == (sample.qualifier == "<"):
+                self._screen(sample)
+            if sample.doubt:
+                self._settle_held(self.assays, sample, inputs_moved=False)
+                self._hold_if_doubted(self.assays, sample)
+                return
             bounded = (min if sample.qualifier == "<" else max)(shifted, sample.value)
             shift = bounded - forecast.value
+            if abs(shift) > forecast.radius:
+                self.changes.miss(self.spec.tag, sample.sampled_at, shift)
         self.limit = LimitShift(sample.sampled_at, sample.value, shift)
 
     # Step 3: it is scored and learned from, and a refit may fall due.
@@ -355,7 +458,7 @@ class Learner:
             return
         if not fair or (sample.is_history and sample.sampled_at < self.learned_until):
             self.out_of_order += 1
-        elif forecast:
+        elif forecast and self._check_changes(sample, forecast):
             self._score(sample, forecast)
         self.learned_until = max(self.learned_until, sample.sampled_at)
         sample.learned = True
@@ -435,11 +538,12 @@ class Learner:
             return
         for sample in self.assays.samples:
             sample.learned = False
-            if sample.status in ("held", "rejected"):
+            if sample.status in ("held", "rejected") and not sample.qualifier:
                 self._set_status(sample, screening.pairing_status(sample, self.channels))
         self.queue = [sample for sample in self.assays.samples if sample.usable]
         self.scores = ScoreTable.empty(self.spec.preset)
-        self.models, self._held = [], []
+        self.models, self.assays.doubted, self.assays.steps = [], [], []
+        self.changes.keep_told()
         self.first_model_at = math.inf
         self.learned_until = self.fitted_until = -math.inf
         self.learned = self.since_refit = self.out_of_order = 0

@@ -1,11 +1,14 @@
 """How far an estimate rests on each input."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from common.arrays import Floats
 from models.blending.scores import MemberScores
+from models.inputs.checks import Fault
 from models.learning.fitting import Fit, FittedMember
 from models.learning.forecast import Forecast
 from models.learning.learner import Learner
@@ -55,6 +58,54 @@ def inputs_that_matter(shares: dict[str, float]) -> tuple[str, ...]:
         return ()
     least = min(MATTERS, max(shares.values()) / 2)
     return tuple(name for name, share in shares.items() if share >= least)
+
+
+@dataclass(frozen=True)
+class RestsOn:
+    """What one estimate rests on. Arrays run over the channels."""
+
+    channels: Sequence[str]
+    gains: Floats  # how far one standard deviation of each moves the estimate
+    spreads: Floats  # that standard deviation, in plant units
+    shares: dict[str, float]  # of the importance, by input
+    matter: tuple[str, ...]
+    live_share: float
+
+    @classmethod
+    def of(cls, learner: Learner, forecast: Forecast) -> Self:
+        names, members = learner.channels.names, learner.scores.blend.members
+        if learner.model is None:
+            return cls(names, np.zeros(len(names)), np.ones(len(names)), {}, (), 0.0)
+        fit = learner.model.fit
+        shares = by_input(names, importance(fit, members, forecast.usual_weights))
+        return cls(
+            names,
+            forecast.usual_weights[1:] @ fit.gains,
+            fit.preparation.spreads,
+            shares,
+            inputs_that_matter(shares),
+            live_share(fit, members, forecast),
+        )
+
+    def among(self, inputs: Collection[str]) -> list[str]:
+        """Those of the inputs that matter, alone or together, the most important first."""
+        found = [name for name in self.shares if name in inputs]
+        if sum(self.shares[name] for name in found) >= 2 * MATTERS:
+            return found
+        return [name for name in found if name in self.matter]
+
+    def sizes_of(self, jumps: Iterable[Fault]) -> Floats:
+        """By channel, in standard deviations."""
+        sizes = np.zeros(len(self.channels))
+        for jump in jumps:
+            sizes[jump.channel] = max(sizes[jump.channel], abs(jump.size))
+        return np.nan_to_num(sizes / self.spreads)
+
+    def moved_by(self, sizes: Floats, limit: float) -> list[str]:
+        """If errors of these sizes, in standard deviations, could together move the estimate by
+        more than the limit: their inputs, the one that moves it most first."""
+        moves = self.gains * sizes
+        return list(by_input(self.channels, moves)) if moves.sum() > limit else []
 
 
 def contributions(learner: Learner, time: float, since: float) -> dict[str, float]:

@@ -1,6 +1,11 @@
-"""The estimate for now, and the rules that say how far to trust it.
+"""The estimate for now, and how far to trust it.
 
-A fault makes it bad. A doubt about the inputs, a member or the lab makes it uncertain.
+It is bad while there is nothing to estimate, or nothing to estimate from. It is good only while
+there is evidence for all of these, each judged against this plant's own history:
+
+- the inputs that it rests on are alive and believable;
+- the assays are believable;
+- the model was checked under the present conditions, and did better than holding the last assay.
 """
 
 import math
@@ -9,17 +14,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from common.arrays import Floats
 from common.quality import Quality
+from models.learning.changes import HITS_TO_SETTLE, OpenChange
 from models.learning.fitting import FittedMember, NoOutput
-from models.learning.forecast import FIRST_RADIUS, Forecast
+from models.learning.forecast import FIRST_RADIUS, Forecast, MemberOutputs, Model
 from models.learning.learner import Learner
-from models.reporting import influence
+from models.reporting.influence import RestsOn
 from models.results import Estimate
 
 # Stricter limits call fewer wrong numbers good, and more right ones uncertain.
 ENOUGH_SCORED = 30  # assays, before the accuracy and the interval are trusted
 LEAST_LIVE_SHARE = 0.25  # of the weight, below which the estimate is mostly a held assay
 DOUBTING_WEIGHT = 0.25  # from which a member's own doubts are the sensor's
+# In radii of the interval: how far a doubtful input could move the estimate, and not count.
+# The sizes of jumps and of levels are bounds, but a broken relation shows only part of an error.
+HARMLESS_MOVE, HARMLESS_UNRELATED = 1.0, 0.5
+MARGIN = 0.25  # of the range that training saw, by which an input may pass it
+RECENT_CHECKS = 100  # assays that may vouch for new conditions: as many as come between refits
+WIDENING = 2.0  # of the interval, while a change is open
 LONGEST_QUEUE = 10  # assays that may wait to be learned
 # How long the last estimate may stand once every input is bad.
 NO_INPUT_SECONDS, NO_INPUT_ROWS = 15 * 60, 15
@@ -31,7 +44,7 @@ class Conditions:
 
     now: float
     bad_inputs: frozenset[str]
-    running: bool | None
+    running: float | None  # the present value of that input
     inputs_lost_at: float | None
 
 
@@ -43,24 +56,17 @@ def estimate(learner: Learner, conditions: Conditions) -> Estimate:
         return _without_assay(learner, fault)
     shift = learner.limit_shift(now)
     value = forecast.value + shift
-    live_share = 0.0
-    matter: tuple[str, ...] = ()
-    if learner.model:
-        fit, members = learner.model.fit, learner.scores.blend.members
-        live_share = influence.live_share(fit, members, forecast)
-        shares = influence.importance(fit, members, forecast.usual_weights)
-        matter = influence.inputs_that_matter(influence.by_input(fit.preparation.channels, shares))
+    rests_on = RestsOn.of(learner, forecast)
+    live_share, changes = rests_on.live_share, _open_changes(learner, rests_on, forecast)
     member_doubts, readouts = _from_members(learner, forecast)
     fault = fault or _impossibility(forecast)
     doubts = [
-        *_input_doubts(learner, conditions, forecast, matter),
+        *_input_doubts(learner, conditions, forecast, rests_on),
+        *_assay_doubts(learner),
+        *(_unchecked(change) for change in changes[-2:]),
         *member_doubts,
-        *_lab_doubts(learner, now),
+        *_model_doubts(learner, now, value, live_share),
     ]
-    if learner.spec.clamped(value) != value:
-        doubts.append(f"The estimate, {value:.4g}, was clamped to the sensor's range")
-    if live_share < LEAST_LIVE_SHARE:
-        doubts.append(f"Only {live_share:.0%} of it rests on live inputs, the rest on past assays")
     names = learner.spec.preset.names
     given = np.flatnonzero(~np.isnan(forecast.values)).tolist()
     newest = (
@@ -69,13 +75,14 @@ def estimate(learner: Learner, conditions: Conditions) -> Estimate:
     return Estimate(
         quality=Quality.BAD if fault else Quality.UNCERTAIN if doubts else Quality.GOOD,
         reason=fault or "; ".join([*doubts[:1], *map(_continued, doubts[1:])]),
-        guess=learner.interval(value, forecast.radius),
+        guess=learner.interval(value, forecast.radius * (WIDENING if changes else 1)),
         correction=forecast.correction + shift,
         live_share=live_share,
         weights={names[i]: float(forecast.weights[i]) for i in given if forecast.weights[i]},
         members={names[i]: float(forecast.values[i]) for i in given},
         readouts=readouts,
-        inputs_that_matter=matter,
+        inputs_that_matter=rests_on.matter,
+        found_changes=tuple(each.change for each in changes if _is_lasting(each)),
         last_assay=next(newest).value,
         stopped=_running(learner, conditions) is False,
     )
@@ -102,9 +109,10 @@ def _running(learner: Learner, conditions: Conditions) -> bool | None:
         return True
     if name in conditions.bad_inputs:
         return None
-    if conditions.running is not None:
-        return conditions.running
-    return learner.inputs.running_at(learner.inputs.newest_closed(conditions.now))
+    inputs, value = learner.inputs, conditions.running
+    if value is None:
+        value = inputs.running_at(inputs.newest_closed(conditions.now))
+    return None if value is None else value >= inputs.checks.stopped_below
 
 
 def _fault(learner: Learner, conditions: Conditions) -> str:
@@ -125,20 +133,75 @@ def _fault(learner: Learner, conditions: Conditions) -> str:
 
 
 def _input_doubts(
-    learner: Learner, conditions: Conditions, forecast: Forecast, matter: Sequence[str]
+    learner: Learner, conditions: Conditions, forecast: Forecast, rests_on: RestsOn
 ) -> Iterator[str]:
-    channels, model = learner.channels, learner.model
+    channels, inputs = learner.channels, learner.inputs
     if _running(learner, conditions) is None:
         yield f"Input {channels.spec.running} is bad, so the plant may be stopped"
-    if model is None or forecast.outputs is None:
+    if learner.model is None or forecast.outputs is None:
         return
+    span = channels.span(inputs.newest_closed(conditions.now))
+    faults = inputs.checks.between(span.last - span.averaged + 1, span.end)
+    stuck = {channels.names[f.channel] for f in faults if f.kind == "stuck" and f.last >= span.end}
+    left_out = {channels.names[f.channel] for f in faults if f.kind == "jump"}
     missing = {channels.names[c] for c in np.flatnonzero(forecast.outputs.missing)}
-    if bad := [name for name in matter if name in missing]:
-        yield f"An input that matters is bad: {_listed(bad)}"
-    beyond = model.fit.preparation.outside_range(forecast.outputs.features.raw[0])
-    outside = {channels.names[c] for c in np.flatnonzero(beyond)} - missing
-    if strange := [name for name in matter if name in outside]:
-        yield f"An input that matters is outside the training range: {_listed(strange)}"
+    lacking = rests_on.among(missing | stuck)
+    for names, words in (
+        (conditions.bad_inputs, "is bad"),
+        (stuck, "has stopped moving"),
+        (left_out, "jumped to a value that is not believed"),
+        (missing, "has had no good value in its window yet"),
+    ):
+        if found := [name for name in lacking if name in names]:
+            lacking = [name for name in lacking if name not in names]
+            yield f"An input that matters {words}: {_listed(found)}"
+
+    harmless = HARMLESS_MOVE * forecast.radius
+    returned = [fault for fault in faults if fault.kind == "jump" and fault.low > fault.high]
+    if found := rests_on.moved_by(rests_on.sizes_of(returned), harmless):
+        yield f"An input has just jumped and come back: {_listed(found)}"
+    beyond, unrelated = _unfamiliar(learner, learner.model, forecast.outputs)
+    if found := rests_on.moved_by(beyond, harmless):
+        yield f"An input that matters is outside the training range: {_listed(found)}"
+    elif found := rests_on.moved_by(unrelated, HARMLESS_UNRELATED * forecast.radius):
+        yield f"An input that matters is out of line with the others: {_listed(found)}"
+
+
+def _unfamiliar(learner: Learner, model: Model, outputs: MemberOutputs) -> Floats:
+    """(2, channel): how far each input may be wrong, in standard deviations, if its level or its
+    relation to the others is one under which the model was never checked. Otherwise 0."""
+    preparation = model.fit.preparation
+    levels = np.where(outputs.missing, np.nan, outputs.features.raw)
+    now, (low, high) = preparation.conditions(levels)[0], preparation.usual_conditions
+    margin = MARGIN * (high - low)
+    is_new = (now < low - margin) | (now > high + margin)
+    if is_new.any():
+        # The second furthest of the assays that were predicted well widens what is known.
+        recent = learner.assays.usable_back_from(math.inf, RECENT_CHECKS)
+        hits = [model.levels_for(sample) for sample in recent if sample.was_hit]
+        if len(hits) >= HITS_TO_SETTLE:
+            seen = np.sort(np.nan_to_num(preparation.conditions(np.vstack(hits))), axis=0)
+            low, high = np.minimum(low, seen[1]), np.maximum(high, seen[-2])
+            is_new = (now < low - margin) | (now > high + margin)
+    return np.where(is_new, np.abs(now), 0.0)
+
+
+def _open_changes(learner: Learner, rests_on: RestsOn, forecast: Forecast) -> list[OpenChange]:
+    """Without the jumps of inputs that, even together, hardly move the estimate."""
+    changes = learner.changes.all
+    sizes = rests_on.sizes_of([change.jump for change in changes if change.jump])
+    moving = rests_on.moved_by(sizes, HARMLESS_MOVE * forecast.radius)
+    return [c for c in changes if not c.jump or c.moved_level or c.change.tags[0] in moving]
+
+
+def _is_lasting(change: OpenChange) -> bool:
+    return change.origin == "step" or (change.jump is not None and change.jump.assays > 0)
+
+
+def _unchecked(change: OpenChange) -> str:
+    count = "1 more assay" if change.hits_needed == 1 else f"{change.hits_needed} assays"
+    what = f"Changed ({change.change.reason})" if change.origin == "told" else change.change.reason
+    return f"{what}: it needs {count} to check it"
 
 
 def _impossibility(forecast: Forecast) -> str:
@@ -172,19 +235,29 @@ def _from_members(learner: Learner, forecast: Forecast) -> tuple[list[str], dict
     return [doubt for doubt in dict.fromkeys(doubts) if doubt], finite
 
 
-def _lab_doubts(learner: Learner, now: float) -> Iterator[str]:
+def _assay_doubts(learner: Learner) -> Iterator[str]:
+    for tag, log in {"": learner.assays, **learner.lab}.items():
+        for sample in log.held[-1:]:
+            result = f"{sample.qualifier or ''}{sample.value:.4g}{tag and ' for '}{tag}"
+            kind = "a repeat" if sample.doubt == "repeat" else "an outlier"
+            yield f"An assay of {result} is held as {kind}: confirm it or resample"
+
+
+def _model_doubts(learner: Learner, now: float, value: float, live_share: float) -> Iterator[str]:
     spec = learner.spec
-    for sample in learner.held:
-        yield f"An assay of {sample.value:.4g} is held as an outlier: confirm it or resample"
     overdue_at = learner.assays.overdue_at(spec)
     if overdue_at is not None and now > overdue_at:
-        yield "An assay is overdue: take a sample"
+        yield "An assay is overdue: take a sample that the model can use"
     if (scored := learner.scores.total) < ENOUGH_SCORED:
         yield f"Still learning: {scored} of {ENOUGH_SCORED} assays scored"
     elif len(learner.queue) > LONGEST_QUEUE:
         yield f"Still learning from history: {len(learner.queue)} assays to go"
     if learner.scores.worse_than_last_assay():
         yield "Its recent error is over 1.1 times that of holding the last assay"
+    if spec.clamped(value) != value:
+        yield f"The estimate, {value:.4g}, was clamped to the sensor's range"
+    if live_share < LEAST_LIVE_SHARE:
+        yield f"Only {live_share:.0%} of it rests on live inputs, the rest on past assays"
 
 
 def _listed(names: Sequence[str]) -> str:

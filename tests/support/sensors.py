@@ -26,6 +26,8 @@ class Rig:
         self.sensor = SoftSensor(self.spec)
         self.random = np.random.default_rng(seed)
         self.means = np.column_stack([wander(self.random, (30_000, 3), 0.99), np.ones(30_000)])
+        self.faults = np.zeros_like(self.means)  # what the instruments add to the truth
+        self.stuck = np.full_like(self.means, np.nan)  # what they show in its place
         self.offset = 0.0
         self.minute = 0
         self.next_id = 1
@@ -39,8 +41,14 @@ class Rig:
 
     def periods(self, first, last, at=None):
         minutes = np.arange(first, last + 1)
-        means = self.means[minutes][:, [COLUMNS.index(name) for name in self.spec.columns]]
+        shown = self.means[minutes] + self.faults[minutes]
+        shown = np.where(np.isnan(self.stuck[minutes]), shown, self.stuck[minutes])
+        means = shown[:, [COLUMNS.index(name) for name in self.spec.columns]]
         return Periods(time_of(last) if at is None else at, time_of(minutes), means)
+
+    def stick(self, columns, minutes):
+        coming = slice(self.minute + 1, self.minute + 1 + minutes)
+        self.stuck[coming, columns] = self.means[self.minute, columns]
 
     def truth(self, minute=None, window=5):
         last = self.minute if minute is None else minute

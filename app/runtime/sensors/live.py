@@ -18,12 +18,12 @@ from app.runtime.sensors.publishing import Ramp, assay_readings, estimate_readin
 from app.runtime.sensors.replay import Replay, checkpoint_of, with_recalled
 from app.runtime.timeline import STALLED_AFTER_S, Timeline
 from app.runtime.writer import Writer
-from app.storage import assays, checkpoints, events
+from app.storage import assays, changes, checkpoints, events
 from app.storage.database import StorageError
 from app.storage.events import StoredEvent
 from common.priority import Pacing
 from common.quality import Quality
-from models.events import Assay, Periods
+from models.events import Assay, Change, Periods
 from models.results import AssayOutcome, Estimate
 from models.sensor import Fit, FitJob, SoftSensor
 
@@ -38,8 +38,11 @@ QUICK_FIT_S = 2.0
 _ESTIMATE_EVERY_S = 3.0
 # Just after a restart, inputs that are still connecting must not move the estimate.
 _STARTING_S = 10.0
+# A splash or a puff of steam passes sooner. Its frames are left out of the means in any case.
+_POOR_PICTURE_S = 3.0
 # These bound the replay at the next start. A burst of assays is saved once, and not every 25.
 _CHECKPOINT_AFTER_S, _CHECKPOINT_AFTER_ASSAYS, _CHECKPOINTS_APART_S = 6 * 3600, 25, 30
+_CHANGES_REMEMBERED = 200  # more than can be open at once, so that none is stored twice
 _ASSAYS_AHEAD = "Assays lie ahead of the clock, and are left out: set it, or amend their times"
 
 
@@ -56,7 +59,7 @@ class _InputState(NamedTuple):
     bad: frozenset[str]
     connecting: frozenset[str]
     uncertain: frozenset[str]
-    running: bool | None
+    running: float | None
 
 
 class LiveSensor:
@@ -102,12 +105,14 @@ class LiveSensor:
         self._started = self._estimated = time.monotonic()
         self._input_state: _InputState | None = None
         self._connecting = frozenset(self.spec.columns)
+        self._uncertain_since: dict[str, float] = {}
         self._inputs_seen_at: float | None = None
 
         # The ramp runs on the monotonic clock, and is stored by the wall clock.
         now, ramp_steps = self._clock(), writer.notes.get(f"ramp.{self.spec.tag}", ())
         shift = time.monotonic() - now
-        self._ramp = Ramp(plan.ramp, [(at + shift, size) for at, size in ramp_steps if at <= now])
+        steps = [(at + shift, size) for at, size in ramp_steps if at <= now]
+        self._ramp = Ramp(plan.ramp, steps, doubted_until=time.monotonic() + plan.ramp)
 
     async def run(self) -> None:
         self._publish()
@@ -147,7 +152,7 @@ class LiveSensor:
             self._valid_until = math.inf
             self.rebuild("The model is being rebuilt after the clock changed")
         age = time.monotonic() - self._estimated
-        if age > _ESTIMATE_EVERY_S or self._read_inputs() != self._input_state:
+        if age > _ESTIMATE_EVERY_S or self._differs(self._read_inputs()):
             self._estimate_wanted.set()
         if age > STALLED_AFTER_S and self.estimate.quality != Quality.BAD:
             self._show(Estimate(Quality.BAD, "The model does not answer: see the log"))
@@ -409,7 +414,26 @@ class LiveSensor:
             estimate = await self._executors.on_engine(ask)
             is_step = is_step or (earlier is not None and earlier.bad != state.bad)
             self._show(estimate, self._doubts_about(estimate, state), is_step=is_step)
+            self._store_changes(estimate.found_changes)
         self._estimated = time.monotonic()
+
+    def _store_changes(self, found: Sequence[Change]) -> None:
+        """Those that the engine's own checks found, for the trends. A replay finds them again."""
+        key = f"changes.{self.spec.tag}"
+        stored = self._writer.notes.get(key, [])
+        for change in found:
+            if (mark := [change.at, *change.tags]) not in stored:
+                stored = [*stored[-_CHANGES_REMEMBERED:], mark]
+                event = changes.new(
+                    change.tags,
+                    change.reason,
+                    "check",
+                    since=change.at,
+                    now=self._clock(),
+                    sensor=self.spec.tag,
+                )
+                self._writer.later(events.add, event)
+                self._writer.remember(key, stored)
 
     def _read_inputs(self) -> _InputState:
         tags, spec = self._tags, self.spec
@@ -417,15 +441,27 @@ class LiveSensor:
         bad = frozenset(name for name, quality in qualities.items() if quality is Quality.BAD)
         is_starting = time.monotonic() - self._started < _STARTING_S
         self._connecting = self._connecting & bad if is_starting else frozenset()
-        # A feature from a poor picture is still a measurement; a value that a DCS doubts is not.
+        now = time.monotonic()
+        self._uncertain_since = {
+            name: self._uncertain_since.get(name, now)
+            for name, quality in qualities.items()
+            if quality is Quality.UNCERTAIN
+        }
         uncertain = frozenset(
             name
-            for name, quality in qualities.items()
-            if quality is Quality.UNCERTAIN and tags[name].kind == "input"
+            for name, since in self._uncertain_since.items()
+            if tags[name].kind == "input" or now - since >= _POOR_PICTURE_S
         )
         running = tags.read(spec.running).value if spec.running else None
-        is_running = None if running is None else running >= 0.5
-        return _InputState(bad - self._connecting, self._connecting, uncertain, is_running)
+        return _InputState(bad - self._connecting, self._connecting, uncertain, running)
+
+    def _differs(self, state: _InputState) -> bool:
+        """From the state of the last estimate, by enough to estimate again at once."""
+        if (seen := self._input_state) is None or None in (state.running, seen.running):
+            return state != seen
+        # A `running` input may be a rate, which is never the same twice.
+        is_alike = math.isclose(state.running or 0, seen.running or 0, rel_tol=0.2)
+        return not is_alike or state._replace(running=seen.running) != seen
 
     def _doubts_about(self, estimate: Estimate, state: _InputState) -> list[str]:
         """What the service knows against an estimate, and the engine does not."""
@@ -435,23 +471,25 @@ class LiveSensor:
         relied_on = [*estimate.inputs_that_matter, self.spec.running or ""]
         if waiting := [name for name in relied_on if name in state.connecting]:
             doubts.append(f"Starting: waiting for {waiting[0]}")
-        return doubts + [
-            f"{name} is uncertain: {self._tags.read(name).reason}"
-            for name in relied_on
-            if name in state.uncertain
-        ]
+        # The features of one camera share their reason, so the first stands for them all.
+        first_with = {self._tags.read(n).reason: n for n in relied_on[::-1] if n in state.uncertain}
+        return doubts + [f"{name} is uncertain: {reason}" for reason, name in first_with.items()]
 
     def _show(
         self, estimate: Estimate, doubts: Sequence[str] = (), *, is_step: bool = False
     ) -> None:
-        before, self.estimate, self._doubts = self.estimate, publishable(estimate), doubts
-        if self._ramp.follow(before, self.estimate, time.monotonic(), is_step=is_step):
-            shift = self._clock() - time.monotonic()
+        before, was_good = self.estimate, self._tags.read(self.spec.tag).quality is Quality.GOOD
+        self.estimate, self._doubts = publishable(estimate), doubts
+        now = time.monotonic()
+        if self._ramp.follow(before, self.estimate, now, is_step=is_step, was_good=was_good):
+            shift = self._clock() - now
             steps = [(at + shift, size) for at, size in self._ramp.steps]
             self._writer.remember(f"ramp.{self.spec.tag}", steps)
         self._publish()
 
     def _publish(self) -> None:
-        now, withheld = self._clock(), self._ramp.withheld(time.monotonic())
-        readings = estimate_readings(self.spec, self.estimate, now, self._doubts, withheld)
+        now, monotonic = self._clock(), time.monotonic()
+        doubts = [*self._doubts, *filter(None, [self._ramp.doubt(self.estimate, monotonic)])]
+        withheld = self._ramp.withheld(monotonic)
+        readings = estimate_readings(self.spec, self.estimate, now, doubts, withheld)
         self._tags.write(readings | assay_readings(self.spec.tag, self.latest_assay, now))

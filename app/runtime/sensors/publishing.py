@@ -10,6 +10,10 @@ from common.quality import Quality
 from models.results import Estimate
 from models.spec import SensorSpec
 
+# Of the interval's radius: how near a ramp from a doubted value must have come, to be good. Any
+# other must be inside the interval.
+_DOUBTED_SHARE = 0.25
+
 
 @dataclass
 class Ramp:
@@ -17,9 +21,16 @@ class Ramp:
 
     seconds: float
     steps: list[tuple[float, float]] = field(default_factory=list)  # (when, size)
+    # Until when it is still coming from a value that was not good.
+    doubted_until: float = -math.inf
 
-    def follow(self, before: Estimate, after: Estimate, now: float, *, is_step: bool) -> bool:
-        """True if the change will be spread: that of a step, or of a change of members."""
+    def follow(
+        self, before: Estimate, after: Estimate, now: float, *, is_step: bool, was_good: bool
+    ) -> bool:
+        """True if the change will be spread: that of a step, or of a change of members.
+
+        `was_good` is of what was published before, with every doubt counted.
+        """
         if after.value is None:
             self.steps.clear()
         if before.value is None or after.value is None:
@@ -28,12 +39,24 @@ class Ramp:
         if not (size and self.seconds and (is_step or _members(before) != _members(after))):
             return False
         self.steps.append((now, size))
+        if not was_good:
+            self.doubted_until = now + self.seconds
         return True
 
     def withheld(self, now: float) -> float:
         """How much of the steps has not been let through yet."""
         self.steps = [(when, size) for when, size in self.steps if now - when < self.seconds]
         return sum(size * (1 - max(now - when, 0) / self.seconds) for when, size in self.steps)
+
+    def doubt(self, estimate: Estimate, now: float) -> str:
+        """Why the published number cannot yet stand for the estimate. Empty if it can."""
+        if estimate.guess is None:
+            return ""
+        radius = (estimate.guess.upper - estimate.guess.lower) / 2
+        share = _DOUBTED_SHARE if now < self.doubted_until else 1.0
+        if abs(self.withheld(now)) <= share * radius:
+            return ""
+        return f"Still ramping to the estimate, {estimate.guess.value:.4g}"
 
 
 def _members(estimate: Estimate) -> set[str]:

@@ -93,9 +93,10 @@ def test_a_limit_corrects_only_from_the_wrong_side(rig, qualifier, side):
     used = rig.sensor.summary().assays_used
     assert statuses(rig.post(error=-2 * side, qualifier=qualifier)) == ["limit"]
     assert abs(rig.error()) < 0.2
-    assert statuses(rig.post(error=2 * side, qualifier=qualifier)) == ["limit"]
+    assert statuses(rig.post(error=2 * side, qualifier=qualifier, confirmed=True)) == ["limit"]
     assert rig.error() == approx(2 * side, abs=0.2)
     assert rig.estimate().correction == approx(2 * side, abs=0.2)
+    assert rig.estimate().quality == Quality.UNCERTAIN
     assert rig.sensor.summary().assays_used == used
     rig.post()
     assert abs(rig.error()) < 0.2

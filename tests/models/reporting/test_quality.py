@@ -42,10 +42,10 @@ def test_a_trained_sensor_knows_what_it_rests_on(rig):
 
 def test_contributions_name_the_input_that_moved(rig):
     since = rig.now
-    rig.means[rig.minute - 4 : rig.minute + 200, :3] = rig.means[
-        rig.minute - 4 : rig.minute + 1, :3
-    ].mean(axis=0)
-    rig.means[rig.minute + 1 :, 1] += 1
+    held = rig.means[rig.minute - 4 : rig.minute + 1, :3].mean(axis=0)
+    coming = rig.means[rig.minute + 1 : rig.minute + 101, :3]
+    coming[:] = held + rig.random.normal(0, 1e-3, coming.shape)
+    coming[:, 1] += np.minimum(np.arange(100) / 50, 1)
     rig.wait(100)
     moves = rig.sensor.contributions(rig.now, since)
     assert moves.pop("level") == approx(-1, abs=0.15)
@@ -64,7 +64,7 @@ def test_stopped(rig):
 def test_a_restart_waits_for_inputs_from_the_running_plant(rig):
     rig.means[rig.minute + 1 : rig.minute + 31, :] = [50, 50, 50, 0]
     rig.wait(30)
-    assert_quality(rig.estimate(running=True), Quality.UNCERTAIN, "matters is bad")
+    assert_quality(rig.estimate(running=True), Quality.UNCERTAIN, "no good value in its window")
     rig.wait(5)
     assert abs(rig.error()) < 0.3
 
@@ -97,8 +97,10 @@ def test_the_caller_may_know_when_the_inputs_were_lost(rig):
 
 @pytest.mark.parametrize(("column", "quality"), [(0, Quality.UNCERTAIN), (2, Quality.GOOD)])
 def test_outside_the_training_range(rig, column, quality):
-    rig.means[rig.minute + 1 :, column] = 7
-    rig.wait(10)
+    rig.means[rig.minute + 1 : rig.minute + 61, column] = np.linspace(
+        rig.means[rig.minute, column], 7, 60
+    )
+    rig.wait(60)
     assert_quality(
         rig.estimate(), quality, "training range: air" if quality == Quality.UNCERTAIN else ""
     )
@@ -116,7 +118,9 @@ def test_a_wild_reading_leaves_no_echo():
 
 def test_clamped_to_the_range():
     rig = Rig(range=(0, 27)).train(40)
-    rig.means[rig.minute + 1 :, :2] = [3, -3]
+    rig.means[rig.minute + 1 : rig.minute + 31, :2] = np.linspace(
+        rig.means[rig.minute, :2], [3, -3], 30
+    )
     rig.wait(30)
     assert_quality(rig.estimate(), Quality.UNCERTAIN, "clamped")
     assert rig.estimate().value == rig.estimate().upper == 27

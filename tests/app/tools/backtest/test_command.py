@@ -35,7 +35,7 @@ def test_the_rows_the_figures_and_the_report(plant, tmp_path):
     assert "100%" in done.stderr
 
     rows = pd.read_csv(out)
-    assert list(rows) == ["time", "actual", "predicted", "lower", "upper"]
+    assert list(rows) == ["time", "actual", "predicted", "lower", "upper", "quality", "reason"]
     assert rows["time"][1] == "2026-03-01T01:00:00Z"
     np.testing.assert_array_equal(rows["actual"], plant["<b>grade</b>"])
     assert rows["predicted"].isna().tolist() == [True] * 2 + [False] * 198

@@ -1,0 +1,246 @@
+"""Whether each input is alive and believable, judged against how that input usually behaves.
+
+The limits change only in `review`, so periods give the same findings in one batch or row by row.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from common.arrays import Floats, Indices, Mask
+
+# What is usual is the third largest on record, so that one earlier fault does not hide the next.
+# Counts fade, which is why it is not a whole number.
+USUAL_RANK = 2.5
+FADING = 0.998  # at each review: a half-life of about 350 assays
+# Times what is usual. These and the counts were set by trial: less finds smaller faults, and
+# takes more real moves for faults.
+JUMP_FACTOR, STILL_FACTOR = 2.0, 2.5
+FEWEST_MOVES = 30
+# An input that usually rests longer than this is a set point, and may rest for ever. An analyser
+# holds its reading for less.
+LONGEST_REST_S, LONGEST_REST_PERIODS = 2 * 3600, 3
+# A live instrument can repeat itself for this long, through a deadband or a slow link.
+SHORTEST_STUCK_S, SHORTEST_STUCK_PERIODS = 600, 60
+# A jump that stays for this many assays is a new level, and no longer a fault.
+ASSAYS_TO_STAY = 2
+IDLE_SHARE = 0.2  # of its usual value, below which a `running` input means stopped
+FAULTS_KEPT = 2000
+
+_BINS_AN_OCTAVE, _BINS = 4, 320  # sizes from 1e-12 to 1e12
+
+
+@dataclass(eq=False)
+class Fault:
+    """Periods `first` to `last` of one channel. Its values outside `low` to `high` are not used."""
+
+    kind: Literal["stuck", "jump"]
+    channel: int
+    first: int
+    last: float = math.inf
+    low: float = math.inf
+    high: float = -math.inf
+    before: float = 0.0  # the value that a jump left
+    size: float = 0.0  # of the jump
+    assays: int = 0  # sampled since it began
+
+
+class Finding(NamedTuple):
+    """A jump began, or came back; or it stayed at a value that had been left out until now."""
+
+    what: Literal["jumped", "returned", "stayed"]
+    fault: Fault
+
+
+@dataclass
+class Histogram:
+    """Counts of positive sizes on a logarithmic scale, a row for each channel."""
+
+    counts: Floats
+
+    def add(self, channels: Indices, sizes: Floats, weight: float = 1.0) -> None:
+        bins = np.floor(np.log2(sizes) * _BINS_AN_OCTAVE).astype(np.int64) + _BINS // 2
+        np.add.at(self.counts, (channels, np.clip(bins, 0, _BINS - 1)), weight)
+
+    def largest(self, rank: float | Floats) -> Floats:
+        """For each channel, a bound on all but its `rank` largest sizes. 0 if it has fewer."""
+        reached = self.counts[:, ::-1].cumsum(axis=1) >= np.reshape(rank, (-1, 1))
+        upper_edge = 2.0 ** ((_BINS // 2 - reached.argmax(axis=1)) / _BINS_AN_OCTAVE)
+        return np.where(reached[:, -1], upper_edge, 0.0)
+
+
+@dataclass
+class InputChecks:
+    """Arrays run over the channels that come by period."""
+
+    period: float | None  # in seconds; None in a table without times
+    value: Floats  # the newest
+    seen_at: Floats  # the number of its period
+    moved_at: Floats  # the number of the period in which it last changed
+    repeats: Indices  # values since then
+    steps: Histogram
+    rests: Histogram  # of the repeats before a move, where there were any
+    running: Histogram  # one row: the values of the `running` input
+    jump_limit: Floats
+    still_limit: Floats  # in repeats
+    low: Floats  # a jump to beyond these is not believed
+    high: Floats
+    stopped_below: float = 0.5
+    faults: list[Fault] = field(default_factory=list)
+    edition: int = 0  # counts the changes to what `believed` gives for past periods
+
+    @classmethod
+    def new(cls, channels: int, period: float | None) -> Self:
+        return cls(
+            period,
+            value=np.full(channels, np.nan),
+            seen_at=np.full(channels, -np.inf),
+            moved_at=np.zeros(channels),
+            repeats=np.zeros(channels, np.int64),
+            steps=Histogram(np.zeros((channels, _BINS))),
+            rests=Histogram(np.zeros((channels, _BINS))),
+            running=Histogram(np.zeros((1, _BINS))),
+            jump_limit=np.full(channels, np.inf),
+            still_limit=np.full(channels, np.inf),
+            low=np.full(channels, -np.inf),
+            high=np.full(channels, np.inf),
+        )
+
+    def observe(self, numbers: Indices, rows: Floats, running: Floats | None) -> list[Finding]:
+        """Take in (period, channel) means, but for those no newer than their channel's last."""
+        fresh = ~np.isnan(rows) & (numbers[:, None] > self.seen_at)
+        if running is not None:
+            rates = running[running >= 0.5]
+            self.running.add(np.zeros(len(rates), np.int64), rates)
+            fresh &= ~(running < self.stopped_below)[:, None]
+        # Row 0 of these is what was known before the batch.
+        values, channels = np.vstack([self.value, rows]), np.arange(rows.shape[1])
+        times = np.vstack([self.seen_at, np.broadcast_to(numbers[:, None], rows.shape)])
+        newest = _latest_row(fresh)
+        before = values[newest[:-1], channels]
+        moved = fresh & (rows != before)
+        # Over a gap, an input wanders with the root of the time.
+        steps = np.abs(rows - before) / np.sqrt(
+            np.maximum(times[1:] - times[newest[:-1], channels], 1)
+        )
+        counted = np.vstack([np.zeros_like(self.repeats), fresh.cumsum(axis=0)])
+        last_move = _latest_row(moved)
+        repeats = counted - counted[last_move, channels] + np.where(last_move, 0, self.repeats)
+        moved_at = np.where(last_move, times[last_move, channels], self.moved_at)
+
+        jumped, still = moved & (steps > self.jump_limit), repeats > self.still_limit
+        usual = moved & ~jumped & ~still[:-1] & (steps > 0)
+        self.steps.add(usual.nonzero()[1], steps[usual])
+        rested = usual & (repeats[:-1] > 0)
+        self.rests.add(rested.nonzero()[1], repeats[:-1][rested])
+
+        findings = []
+        for row, channel in zip(*(jumped | (still[1:] != still[:-1])).nonzero(), strict=True):
+            number, channel = int(numbers[row]), int(channel)
+            if still[row + 1, channel]:
+                self._add(Fault("stuck", channel, int(moved_at[row + 1, channel]) + 1))
+            elif stuck := self._open("stuck", channel):
+                # What it jumps to on coming free is no step of the process or the instrument.
+                stuck.last = number - 1
+            if jumped[row, channel] and (not still[row, channel] or self._open("jump", channel)):
+                findings += self._jump(channel, number, before[row, channel], rows[row, channel])
+        self.value, self.seen_at = values[newest[-1], channels], times[newest[-1], channels]
+        self.moved_at, self.repeats = moved_at[-1], repeats[-1]
+        return findings
+
+    def review(self, sampled: int, training_range: tuple[Floats, Floats] | None) -> list[Finding]:
+        """Call at each assay, with the last period of its sample. Until there is a training range,
+        everything counts as usual."""
+        if total := self.running.counts.sum():
+            # The upper quartile, which long stops do not lower.
+            below = max(0.5, IDLE_SHARE * float(self.running.largest(total / 4)[0]))
+            self.edition += below != self.stopped_below
+            self.stopped_below = below
+        if training_range:
+            self._set_limits(*training_range)
+        for histogram in (self.steps, self.rests, self.running):
+            histogram.counts *= FADING
+        findings = []
+        for fault in self.faults:
+            if fault.kind == "jump" and fault.first <= sampled and fault.last == math.inf:
+                fault.assays += 1
+                channel = fault.channel
+                if fault.assays >= ASSAYS_TO_STAY and not self._open("stuck", channel):
+                    fault.last, self.edition = self.seen_at[channel], self.edition + 1
+                    if not fault.low <= self.value[channel] <= fault.high:
+                        fault.low, fault.high = -math.inf, math.inf
+                        findings.append(Finding("stayed", fault))
+        return findings
+
+    def accept(self, jump: Fault) -> None:
+        """Assays showed that the process did follow it. After two such, it is usual."""
+        self.steps.add(np.array([jump.channel]), np.array([abs(jump.size)]), 0.6 * USUAL_RANK)
+
+    def believed(self, rows: Floats, first: int) -> Floats:
+        """Blanks, in place, what is not believed in consecutive rows from period `first` on."""
+        for fault in self.between(first, first + len(rows) - 1):
+            stop = int(min(fault.last - first + 1, len(rows)))
+            values = rows[max(fault.first - first, 0) : stop, fault.channel]
+            values[(values < fault.low) | (values > fault.high)] = np.nan
+        return rows
+
+    def between(self, first: int, last: int) -> list[Fault]:
+        return [fault for fault in self.faults if fault.last >= first and fault.first <= last]
+
+    def _set_limits(self, lowest: Floats, highest: Floats) -> None:
+        span = highest - lowest
+        self.low, self.high = lowest - span / 2, highest + span / 2
+        moves = self.steps.counts.sum(axis=1)
+        is_known = moves >= FEWEST_MOVES
+        # The largest of a few steps can be small by luck, so the limit starts twice as wide.
+        widened = self.steps.largest(USUAL_RANK) * (1 + FEWEST_MOVES / np.maximum(moves, 1))
+        usual_step = np.where(is_known, widened, span)
+        self.jump_limit = np.where(usual_step > 0, JUMP_FACTOR * usual_step, np.inf)
+
+        shortest, longest = 0.0, float(LONGEST_REST_PERIODS)
+        if self.period:
+            shortest = min(SHORTEST_STUCK_S / self.period, SHORTEST_STUCK_PERIODS) - 1
+            longest = max(LONGEST_REST_S / self.period, longest)
+        usual_rest = self.rests.largest(USUAL_RANK)
+        ever_rested = self.rests.counts.any(axis=1)
+        limit = np.maximum(STILL_FACTOR * usual_rest + ever_rested, shortest)
+        limit = np.where(is_known & (usual_rest <= longest), limit, np.inf)
+        # An input that is stuck keeps its limit, so that only a move ends its fault.
+        is_stuck = self.repeats > self.still_limit
+        self.still_limit = np.where(is_stuck, self.still_limit, np.maximum(limit, self.repeats))
+
+    def _jump(self, channel: int, number: int, before: float, value: float) -> list[Finding]:
+        fault = self._open("jump", channel)
+        if fault is None:
+            low, high = float(self.low[channel]), float(self.high[channel])
+            if not low <= before <= high:  # it may be coming back, or moving at a new level
+                low, high = -math.inf, math.inf
+            fault = Fault("jump", channel, number, math.inf, low, high, before, value - before)
+            self._add(fault)
+            return [Finding("jumped", fault)]
+        if abs(value - fault.before) < abs(fault.size) / 2:
+            fault.last, fault.low, fault.high = number - 1, math.inf, -math.inf
+            self.edition += 1
+            return [Finding("returned", fault)]
+        fault.size = max(fault.size, value - fault.before, key=abs)
+        return []
+
+    def _open(self, kind: str, channel: int) -> Fault | None:
+        ours = (f for f in reversed(self.faults) if f.channel == channel and f.kind == kind)
+        return next((fault for fault in ours if fault.last == math.inf), None)
+
+    def _add(self, fault: Fault) -> None:
+        self.faults.append(fault)
+        self.edition += 1
+
+    def forget_before(self, number: float) -> None:
+        ended = [fault for fault in self.faults if number <= fault.last < math.inf]
+        self.faults = ended[-FAULTS_KEPT:] + [f for f in self.faults if f.last == math.inf]
+
+
+def _latest_row(marked: Mask) -> Indices:
+    """(rows + 1, channel): the last marked row so far, counting from 1; 0 before the first."""
+    rows = np.where(marked, np.arange(1, len(marked) + 1)[:, None], 0)
+    return np.maximum.accumulate(np.vstack([np.zeros_like(rows[:1]), rows]), axis=0)

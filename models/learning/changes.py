@@ -1,0 +1,99 @@
+"""Changes after which the model has yet to be checked, and how each assay bears on them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from models.events import Change
+from models.inputs.checks import Fault
+from models.learning.assays import Sample
+
+# Assays in a row that must lie inside their interval. One does so too often by luck.
+HITS_TO_SETTLE = 2
+# Errors, in radii of the 90% interval. A sound model is this far off about once in a thousand...
+GROSS_MISS = 2.0
+# ...and this far about once in seventy, which is evidence enough after a change or a gross miss.
+STEP_MISS = 1.5
+# A jump counts only if it moves the estimate by a radius, so one assay this near shows it was real.
+CLOSE_HIT = 0.6
+
+
+@dataclass(eq=False)
+class OpenChange:
+    """`origin` is told by an event, an input's jump, a step in the assays, or one gross miss."""
+
+    change: Change
+    origin: Literal["told", "jump", "step", "miss"]
+    checked_from: float  # the first sampling time that shows its effect
+    jump: Fault | None = None
+    error: float = 0.0  # of the gross miss
+    hits: int = 0
+    moved_level: bool = False
+
+    @property
+    def hits_needed(self) -> int:
+        return (1 if self.origin == "miss" else HITS_TO_SETTLE) - self.hits
+
+
+@dataclass
+class OpenChanges:
+    all: list[OpenChange] = field(default_factory=list)
+
+    def add(self, change: OpenChange) -> None:
+        """It takes the place of an earlier one of the same tags, which bounds their number."""
+        same = change.origin, change.change.tags
+        self.all = [each for each in self.all if (each.origin, each.change.tags) != same]
+        self.all.append(change)
+
+    def withdraw(self, jump: Fault) -> None:
+        self.all = [each for each in self.all if each.jump is not jump]
+
+    def before(self, sampled_at: float, *origins: str) -> list[OpenChange]:
+        """Those of these origins whose effect a sample would show."""
+        return [c for c in self.all if c.checked_from <= sampled_at and c.origin in origins]
+
+    def lie_between(self, anchor: Sample, sampled_at: float) -> bool:
+        """Whether a known change shows in a sample, and not in the anchor it is predicted from."""
+        return any(
+            anchor.sampled_at < change.checked_from
+            or (change.jump and anchor.inputs and not anchor.inputs.present[change.jump.channel])
+            for change in self.before(sampled_at, "told", "jump")
+        )
+
+    def check(self, tag: str, sampled_at: float, miss: float) -> tuple[float | None, list[Fault]]:
+        """Take in an assay's error, in radii of its interval.
+
+        Returns the sampling time from which the level has stepped, if this shows a step, and the
+        jumps that it has shown to be harmless.
+        """
+        stepped_at = None
+        for earlier in self.before(sampled_at, "miss"):
+            self.all.remove(earlier)
+            if miss * earlier.error > 0 and abs(miss) > STEP_MISS:
+                stepped_at = earlier.change.at
+                self.step(tag, stepped_at)
+        changes = self.before(sampled_at, "told", "jump", "step")
+        if changes and abs(miss) > STEP_MISS and stepped_at is None:
+            stepped_at = sampled_at
+        if not changes and abs(miss) > GROSS_MISS:
+            self.miss(tag, sampled_at, miss)
+        for change in changes:
+            is_decisive = change.jump and not change.moved_level and abs(miss) <= CLOSE_HIT
+            change.hits = change.hits + 1 if abs(miss) <= 1 else 0
+            if is_decisive:
+                change.hits = HITS_TO_SETTLE
+            change.moved_level |= stepped_at is not None
+        settled = [change for change in changes if not change.hits_needed]
+        self.all = [change for change in self.all if change not in settled]
+        return stepped_at, [each.jump for each in settled if each.jump and not each.moved_level]
+
+    def keep_told(self) -> None:
+        """Before all assays are judged again, which finds the others again."""
+        self.all = [each for each in self.all if each.origin in ("told", "jump")]
+
+    def miss(self, tag: str, at: float, error: float) -> None:
+        reason = "The last assay was far from the estimate"
+        self.add(OpenChange(Change(at, (tag,), reason), "miss", at, error=error))
+
+    def step(self, tag: str, at: float) -> None:
+        reason = "The assays moved in a way that the inputs do not explain"
+        self.add(OpenChange(Change(at, (tag,), reason), "step", at))
