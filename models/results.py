@@ -7,6 +7,8 @@ from common.quality import Quality
 from models.events import Change
 from models.metrics import Accuracy
 
+ENOUGH_SCORED = 30  # assays, before the accuracy and the interval are trusted
+
 Status = Literal["used", "held", "rejected", "unpaired", "limit", "excluded", "stopped", "recorded"]
 
 

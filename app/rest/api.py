@@ -13,7 +13,6 @@ from app.rest import (
     alarms,
     assays,
     cameras,
-    changes,
     events,
     monitoring,
     plant,
@@ -22,7 +21,7 @@ from app.rest import (
     spectra,
     tags,
 )
-from app.rest.gate import PREFIX, Gate
+from app.rest.server import PREFIX, Gate
 from app.storage.database import Database, StorageError
 
 _STATUS = {NotFoundError: 404, ConflictError: 409, InputError: 422, StorageError: 503}
@@ -30,7 +29,7 @@ _PROBLEMS_SHOWN = 10
 
 
 # In the order of the API's own docs.
-_ROUTES = (tags, assays, sensors, changes, separators, spectra, cameras, alarms, events, plant)
+_ROUTES = (tags, assays, sensors, separators, spectra, cameras, alarms, events, plant)
 
 
 def build_api(

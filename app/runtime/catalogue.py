@@ -138,12 +138,16 @@ def weight_tag(sensor: str, member: str) -> str:
     return f"{sensor}.weight_{member.replace('-', '_')}"
 
 
-def _judges(specs: Iterable[SensorSpec]) -> dict[str, str]:
-    """For each assayed tag that a sensor predicts, or computes its target from, the sensor that
-    gives its assays their status: the one that needs the fewest other assays."""
+def _judges(specs: Collection[SensorSpec]) -> dict[str, str]:
+    """For each assayed tag that a sensor uses, the sensor that gives its assays their status.
+
+    That is the one that predicts it, or computes its target from it with the fewest other assays,
+    and otherwise one that reads it as an input.
+    """
     sources = {spec.tag: spec.derived.sources if spec.derived else () for spec in specs}
     neediest_first = sorted(sources, key=lambda name: -len(sources[name]))
-    return {tag: name for name in neediest_first for tag in (name, *sources[name])}
+    readers = {tag: spec.tag for spec in specs for tag in spec.lab_inputs}
+    return readers | {tag: name for name in neediest_first for tag in (name, *sources[name])}
 
 
 def _sensor_tags(sensor: SensorConfig, spec: SensorSpec) -> list[Tag]:

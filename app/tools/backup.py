@@ -10,12 +10,15 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from app.config.loading import parse_plant
 from app.config.plant import Plant
 from app.core.certificates import share_a_certificate
 from app.core.errors import InputError
 from app.core.files import replacing
 from app.core.times import iso
-from app.storage import tokens
+from app.parts import catalogue_of, parts_of
+from app.runtime import meanings
+from app.storage import notes, tokens
 from app.storage.copying import replace_rows, snapshot
 from app.storage.database import Database, StorageError, database_url, sqlite_file
 from app.storage.lock import DataLock
@@ -83,6 +86,7 @@ def restore(plant: Plant, plant_file: Path, backup: Path, *, replace: bool) -> P
         aside = data_dir / dated("replaced")
         with closing(sqlite_file(unpacked / _DATABASE)) as source:
             source.migrate()
+            _remember_meanings(source, unpacked / _PLANT_FILE, plant_file.parent)
             if occupied:
                 _keep_revocations(database, source)
             if not database.file:
@@ -107,6 +111,14 @@ def restore(plant: Plant, plant_file: Path, backup: Path, *, replace: bool) -> P
             _set_aside(place, aside)
             new.rename(place)
     return aside if aside.exists() else None
+
+
+def _remember_meanings(restored: Database, its_plant_file: Path, folder: Path) -> None:
+    """A database of 0.1.0 does not say what its numbers mean, but the plant file beside it does."""
+    with suppress(InputError), restored.writing() as connection:
+        if not meanings.remembered(notes.read_all(connection)):
+            plant = parse_plant(its_plant_file.read_text(encoding="utf-8-sig"), folder)
+            meanings.remember(connection, meanings.given(catalogue_of(plant), parts_of(plant)))
 
 
 def _keep_revocations(present: Database, restored: Database) -> None:

@@ -1,10 +1,12 @@
 """Changes after which the model has yet to be checked, and how each assay bears on them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
 from models.events import Change
-from models.inputs.checks import Fault
+from models.inputs.checks import Fault, Finding
+from models.inputs.windows import Channels
 from models.learning.assays import Sample
 
 # Assays in a row that must lie inside their interval. One does so too often by luck.
@@ -36,16 +38,21 @@ class OpenChange:
 
 @dataclass
 class OpenChanges:
+    channels: Channels
     all: list[OpenChange] = field(default_factory=list)
 
-    def add(self, change: OpenChange) -> None:
-        """It takes the place of an earlier one of the same tags, which bounds their number."""
-        same = change.origin, change.change.tags
-        self.all = [each for each in self.all if (each.origin, each.change.tags) != same]
-        self.all.append(change)
+    def tell(self, change: Change) -> None:
+        spec = self.channels.spec
+        if not {*spec.columns, *spec.assay_tags}.isdisjoint(change.tags):
+            self._add(OpenChange(change, "told", self._shown_from(change.at)))
 
-    def withdraw(self, jump: Fault) -> None:
-        self.all = [each for each in self.all if each.jump is not jump]
+    def note(self, findings: Iterable[Finding]) -> None:
+        for what, jump in findings:
+            self.all = [each for each in self.all if each.jump is not jump]
+            if what != "returned":
+                name, at = self.channels.names[jump.channel], jump.first * self.channels.spec.period
+                change = Change(at, (name,), f"{name} jumped far more than it usually does")
+                self._add(OpenChange(change, "jump", self._shown_from(at), jump))
 
     def before(self, sampled_at: float, *origins: str) -> list[OpenChange]:
         """Those of these origins whose effect a sample would show."""
@@ -59,7 +66,7 @@ class OpenChanges:
             for change in self.before(sampled_at, "told", "jump")
         )
 
-    def check(self, tag: str, sampled_at: float, miss: float) -> tuple[float | None, list[Fault]]:
+    def check(self, sampled_at: float, miss: float) -> tuple[float | None, list[Fault]]:
         """Take in an assay's error, in radii of its interval.
 
         Returns the sampling time from which the level has stepped, if this shows a step, and the
@@ -70,12 +77,12 @@ class OpenChanges:
             self.all.remove(earlier)
             if miss * earlier.error > 0 and abs(miss) > STEP_MISS:
                 stepped_at = earlier.change.at
-                self.step(tag, stepped_at)
+                self.step(stepped_at)
         changes = self.before(sampled_at, "told", "jump", "step")
         if changes and abs(miss) > STEP_MISS and stepped_at is None:
             stepped_at = sampled_at
         if not changes and abs(miss) > GROSS_MISS:
-            self.miss(tag, sampled_at, miss)
+            self.miss(sampled_at, miss)
         for change in changes:
             is_decisive = change.jump and not change.moved_level and abs(miss) <= CLOSE_HIT
             change.hits = change.hits + 1 if abs(miss) <= 1 else 0
@@ -86,14 +93,26 @@ class OpenChanges:
         self.all = [change for change in self.all if change not in settled]
         return stepped_at, [each.jump for each in settled if each.jump and not each.moved_level]
 
-    def keep_told(self) -> None:
-        """Before all assays are judged again, which finds the others again."""
+    def keep_known(self) -> None:
+        """Call before all assays are judged again, which finds their misses and steps again."""
         self.all = [each for each in self.all if each.origin in ("told", "jump")]
 
-    def miss(self, tag: str, at: float, error: float) -> None:
+    def miss(self, at: float, error: float) -> None:
         reason = "The last assay was far from the estimate"
-        self.add(OpenChange(Change(at, (tag,), reason), "miss", at, error=error))
+        self._add(
+            OpenChange(Change(at, (self.channels.spec.tag,), reason), "miss", at, error=error)
+        )
 
-    def step(self, tag: str, at: float) -> None:
+    def step(self, at: float) -> None:
         reason = "The assays moved in a way that the inputs do not explain"
-        self.add(OpenChange(Change(at, (tag,), reason), "step", at))
+        self._add(OpenChange(Change(at, (self.channels.spec.tag,), reason), "step", at))
+
+    def _add(self, change: OpenChange) -> None:
+        """It takes the place of an earlier one of the same tags, which bounds their number."""
+        same = change.origin, change.change.tags
+        self.all = [each for each in self.all if (each.origin, each.change.tags) != same]
+        self.all.append(change)
+
+    def _shown_from(self, time: float) -> float:
+        """From when most of a sample's inputs come after that time."""
+        return time + self.channels.spec.dead_time + self.channels.spec.sample_window / 2

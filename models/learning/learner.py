@@ -9,13 +9,12 @@ from typing import Self
 from models.blending import compensation
 from models.blending.scores import ScoreTable
 from models.events import Assay, Change, Event, Exclusion, Freeze, Periods
-from models.inputs.checks import Finding
 from models.inputs.features import PAST_ASSAYS
 from models.inputs.history import InputHistory
 from models.inputs.windows import LARGEST, Channels, Span
 from models.learning import screening
 from models.learning.assays import AssayLog, Sample, by_time, guess_history
-from models.learning.changes import STEP_MISS, OpenChange, OpenChanges
+from models.learning.changes import STEP_MISS, OpenChanges
 from models.learning.derived import Deriver
 from models.learning.fitting import Fit, FitJob, TrainingSet
 from models.learning.forecast import Forecast, Model, blended
@@ -55,11 +54,11 @@ class Learner:
     channels: Channels
     inputs: InputHistory
     scores: ScoreTable
+    changes: OpenChanges
     lab: dict[str, AssayLog]  # other tags' assays, which are inputs
     assays: AssayLog = field(default_factory=AssayLog)
     deriver: Deriver = field(default_factory=Deriver)
     exclusions: list[Exclusion] = field(default_factory=list)
-    changes: OpenChanges = field(default_factory=OpenChanges)
     limit: LimitShift | None = None
     frozen: bool = False
     started_at: float = math.inf
@@ -89,7 +88,8 @@ class Learner:
     def new(cls, spec: SensorSpec, told_after: float | None) -> Self:
         channels = Channels(spec)
         inputs, scores = InputHistory.empty(channels, told_after), ScoreTable.empty(spec.preset)
-        return cls(channels, inputs, scores, {tag: AssayLog() for tag in channels.lab_tags})
+        lab = {tag: AssayLog() for tag in channels.lab_tags}
+        return cls(channels, inputs, scores, OpenChanges(channels), lab)
 
     def apply(self, event: Event) -> list[AssayOutcome]:
         self.started_at = min(self.started_at, event.at)
@@ -101,7 +101,7 @@ class Learner:
             case Assay():
                 unused = self._add_assay(event)
             case Change():
-                self._add_change(event)
+                self.changes.tell(event)
             case Exclusion():
                 self._exclude(event)
             case Freeze():
@@ -184,10 +184,12 @@ class Learner:
         is_source = spec.derived is not None and assay.tag in spec.derived.sources
         if not abs(assay.value) < LARGEST:
             refusal = AssayOutcome(assay.id, "rejected", "It is not a usable number")
-            return [refusal] if is_source or assay.tag == spec.tag else []
+            return [refusal] if assay.tag in spec.assay_tags else []
         if assay.tag in self.lab:
             self._add_lab_input(assay)
         if is_source:
+            if (doubtful := self.deriver.withdraw(assay)) is not None:
+                self._forget(doubtful, assay.at)
             derived = self.deriver.add(spec, assay)
             if not isinstance(derived, Assay):
                 return derived
@@ -250,7 +252,7 @@ class Learner:
             return
         spec = self.spec
         first, last, findings = self.inputs.add(periods)
-        self._note(findings)
+        self.changes.note(findings)
         # Later samples see these periods through their lags, or as a composite of up to a day.
         longest = max(self.channels.reach * spec.period, 86400 if spec.timed else 0)
         end = (last + 1) * spec.period + spec.dead_time + longest
@@ -306,30 +308,12 @@ class Learner:
 
     # Changes, which the assays after them must check.
 
-    def _add_change(self, change: Change) -> None:
-        if not {*self.spec.columns, *self.spec.assay_tags}.isdisjoint(change.tags):
-            self.changes.add(OpenChange(change, "told", self._shown_from(change.at)))
-
     def _review_inputs(self, span: Span) -> None:
         training_range = None
         if self.model and self.scores.total >= CHECKS_FROM:
             preparation, gridded = self.model.fit.preparation, self.channels.gridded
             training_range = preparation.lowest[:gridded], preparation.highest[:gridded]
-        self._note(self.inputs.review(span.last, training_range))
-
-    def _note(self, findings: Iterable[Finding]) -> None:
-        for what, jump in findings:
-            self.changes.withdraw(jump)
-            if what != "returned":
-                name, period = self.channels.names[jump.channel], self.spec.period
-                change = Change(
-                    jump.first * period, (name,), f"{name} jumped more than it ever does"
-                )
-                self.changes.add(OpenChange(change, "jump", self._shown_from(change.at), jump))
-
-    def _shown_from(self, time: float) -> float:
-        """From when most of a sample's inputs come after that time."""
-        return time + self.spec.dead_time + self.spec.sample_window / 2
+        self.changes.note(self.inputs.review(span.last, training_range))
 
     def _check_changes(self, sample: Sample, forecast: Forecast) -> bool:
         """False if its error tells of a known change, and not of the model. The estimate was not
@@ -340,7 +324,7 @@ class Learner:
             return True  # it was not the model in doubt that was right
         sample.was_hit = abs(miss) <= 1
         is_across = anchor is not None and self.changes.lie_between(anchor, time)
-        stepped_at, harmless = self.changes.check(self.spec.tag, time, miss)
+        stepped_at, harmless = self.changes.check(time, miss)
         if stepped_at is not None:
             self._start_level(stepped_at)
         for jump in harmless:
@@ -376,7 +360,7 @@ class Learner:
         if run := self._settle_held(self.assays, sample, inputs_moved=moved):
             for held in run:
                 self._learn(held, *self._predict(held))
-            self.changes.step(self.spec.tag, run[0].sampled_at)
+            self.changes.step(run[0].sampled_at)
             self._start_level(run[0].sampled_at)
             forecast, fair = self._predict(sample)
         if not self._hold_if_doubted(self.assays, sample):
@@ -448,7 +432,7 @@ class Learner:
             bounded = (min if sample.qualifier == "<" else max)(shifted, sample.value)
             shift = bounded - forecast.value
             if abs(shift) > forecast.radius:
-                self.changes.miss(self.spec.tag, sample.sampled_at, shift)
+                self.changes.miss(sample.sampled_at, shift)
         self.limit = LimitShift(sample.sampled_at, sample.value, shift)
 
     # Step 3: it is scored and learned from, and a refit may fall due.
@@ -527,6 +511,15 @@ class Learner:
         self._unscore(newly, exclusion.at)
         self._work_through_queue(exclusion.at)
 
+    def _forget(self, assay_id: int, at: float) -> None:
+        """Drop a derived sample. The deriver answers for the results that it was made of."""
+        for sample in [each for each in self.assays.samples if each.id == assay_id]:
+            self._set_status(sample, "excluded")
+            del self._unreported[sample]
+            self.assays.samples.remove(sample)
+            self._unscore([sample], at)
+        self._work_through_queue(at)
+
     def _unscore(self, samples: list[Sample], at: float) -> None:
         if self.scores.remove([sample.sampled_at for sample in samples]):
             self.scores.update(at, self.assays.usual_interval(), frozen=self.frozen)
@@ -543,7 +536,7 @@ class Learner:
         self.queue = [sample for sample in self.assays.samples if sample.usable]
         self.scores = ScoreTable.empty(self.spec.preset)
         self.models, self.assays.doubted, self.assays.steps = [], [], []
-        self.changes.keep_told()
+        self.changes.keep_known()
         self.first_model_at = math.inf
         self.learned_until = self.fitted_until = -math.inf
         self.learned = self.since_refit = self.out_of_order = 0

@@ -10,7 +10,7 @@ there is evidence for all of these, each judged against this plant's own history
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,10 +21,9 @@ from models.learning.fitting import FittedMember, NoOutput
 from models.learning.forecast import FIRST_RADIUS, Forecast, MemberOutputs, Model
 from models.learning.learner import Learner
 from models.reporting.influence import RestsOn
-from models.results import Estimate
+from models.results import ENOUGH_SCORED, Estimate
 
 # Stricter limits call fewer wrong numbers good, and more right ones uncertain.
-ENOUGH_SCORED = 30  # assays, before the accuracy and the interval are trusted
 LEAST_LIVE_SHARE = 0.25  # of the weight, below which the estimate is mostly a held assay
 DOUBTING_WEIGHT = 0.25  # from which a member's own doubts are the sensor's
 # In radii of the interval: how far a doubtful input could move the estimate, and not count.
@@ -51,9 +50,9 @@ class Conditions:
 def estimate(learner: Learner, conditions: Conditions) -> Estimate:
     now = conditions.now
     forecast = learner.forecast(now, conditions.bad_inputs)
-    fault = _fault(learner, conditions)
+    fault, stopped = _fault(learner, conditions), _running(learner, conditions) is False
     if forecast is None:
-        return _without_assay(learner, fault)
+        return replace(_without_assay(learner, fault), stopped=stopped)
     shift = learner.limit_shift(now)
     value = forecast.value + shift
     rests_on = RestsOn.of(learner, forecast)
@@ -84,7 +83,7 @@ def estimate(learner: Learner, conditions: Conditions) -> Estimate:
         inputs_that_matter=rests_on.matter,
         found_changes=tuple(each.change for each in changes if _is_lasting(each)),
         last_assay=next(newest).value,
-        stopped=_running(learner, conditions) is False,
+        stopped=stopped,
     )
 
 

@@ -6,8 +6,7 @@ from app.core.tags import Reading, Tag
 from app.core.times import spoken
 from common.quality import Quality
 from models.metrics import error_ratio
-from models.reporting.quality import ENOUGH_SCORED
-from models.results import Summary
+from models.results import ENOUGH_SCORED, Summary
 
 ACTIVE = Tag("service.alarms_active", "service", "Alarms that are active", data_type="int")
 UNACKNOWLEDGED = Tag(

@@ -139,13 +139,15 @@ def derived_values(connection: Connection, spec: SensorSpec) -> dict[float, floa
         for tag in (spec.tag, *spec.derived.sources)
         for assay in assays.latest(connection, tag, _ASSAYS_SEARCHED)
     ]
-    deriver, values = Deriver(), {}
+    deriver, made = Deriver(), dict[int | None, Assay]()
     for stored in sorted(found, key=lambda assay: (assay.received_at, assay.id)):
         event = assay_event(stored)
+        if event.tag != spec.tag:
+            made.pop(deriver.withdraw(event), None)
         result = event if event.tag == spec.tag else deriver.add(spec, event)
         if isinstance(result, Assay) and result.qualifier is None:
-            values[result.sampled_at] = result.value
-    return values
+            made[result.id] = result
+    return {assay.stated_at or assay.sampled_at: assay.value for assay in made.values()}
 
 
 def _latest_assays(

@@ -35,9 +35,8 @@ class Playback:
     def _send_periods(self, until: float) -> None:
         count = int(self._means.ends.searchsorted(until + self._slack, side="right"))
         if count > self._periods_sent:
-            rows = slice(self._periods_sent, count)
-            ends, self._periods_sent = self._means.ends[rows], count
-            self._send(Periods(max(float(ends[-1]), self._time), ends, self._means.numbers[rows]))
+            new, self._periods_sent = self._means.rows(slice(self._periods_sent, count)), count
+            self._send(Periods(max(float(new.ends[-1]), self._time), new.ends, new.good_numbers))
 
     def _with_recall(self, assay: Assay) -> Assay:
         """The service reads old means from its database; here they come from the table."""
@@ -46,7 +45,7 @@ class Playback:
         first = int(self._means.ends.searchsorted(span[0], side="right"))
         last = min(int(self._means.ends.searchsorted(span[1], side="right")), self._periods_sent)
         old = self._means.rows(slice(first, last))
-        return replace(assay, recalled=Periods(assay.at, old.ends, old.numbers))
+        return replace(assay, recalled=Periods(assay.at, old.ends, old.good_numbers))
 
     def _send(self, event: Periods | Assay) -> None:
         self._time = event.at

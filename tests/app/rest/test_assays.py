@@ -134,6 +134,28 @@ def test_a_sheet_with_two_samples_numbered_by_stream_is_not_guessed_at(service):
     assert service.get(f"/assays/{receipt[0]['id']}")["reason"].startswith("recovery of 80:")
 
 
+def test_a_recovery_is_taken_back_when_its_results_may_be_of_two_samples(service):
+    def state():
+        used = service.get("/sensors/recovery")["assays_used"]
+        return (
+            used,
+            service.tag("recovery.estimate")["value"],
+            service.tag("recovery.last_assay")["value"],
+        )
+
+    at, before = next(TIMES), state()
+    for tag, value, sample in [
+        ("feed", 30, "F-1"),
+        ("concentrate", 60, "C-1"),
+        ("tail", 10.3, "T-2"),
+    ]:
+        service.post_assay(tag, value, at, sample_id=sample)
+    assert state() != before
+    service.post_assay("feed", 31, at, sample_id="F-2")
+    assert {assay["status"] for assay in sampled(service, at)} == {"unpaired"}
+    assert state() == before
+
+
 def test_results_stamped_ahead_of_our_clock_pair(service):
     at = int(time.time()) + 30
     for tag, value in zip(STREAMS, (30, 60, 10), strict=True):

@@ -8,6 +8,7 @@ from app.parts import parts_of
 from app.runtime import plant_changes
 from app.storage import changes, events
 from app.storage.database import open_database
+from common.quality import Quality
 from models.events import Change
 from models.sensor import SoftSensor
 from tests.app.runtime.test_replay import patient_refits, run_sql, same  # noqa: F401
@@ -94,3 +95,21 @@ async def test_no_checkpoint_outlives_the_unit_of_an_input(tmp_path):
         await rig.post(air=0.0, level=1000.0)
         await rig.advance(PERIOD)
         assert (await rig.estimate())[0] == pytest.approx(20 - 0.7, abs=0.4)
+
+
+@in_loop
+async def test_a_sensor_is_uncertain_from_a_change_until_assays_bear_it_out(tmp_path):
+    async with Rig(tmp_path, PLANT + 'ramp = "0s"') as rig:
+        await rig.operate(74)
+        before = await rig.estimate()
+        assert rig.read("grade").quality is Quality.GOOD
+        mistaken = await rig.service.changes.record(["air"], "new meter", None, "lab")
+        assert rig.read("grade").quality is Quality.UNCERTAIN
+        assert "new meter" in rig.read("grade").reason
+        await rig.service.changes.withdraw(mistaken.id, "lab")
+        assert await rig.estimate() == same(before)
+        assert rig.read("grade").quality is Quality.GOOD
+
+        await rig.service.changes.record([], "new ore", None, "lab")
+        await rig.operate(8)
+        assert rig.read("grade").quality is Quality.GOOD, rig.read("grade").reason
