@@ -46,6 +46,10 @@ class Fault:
     size: float = 0.0  # of the jump
     assays: int = 0  # sampled since it began
 
+    @property
+    def has_returned(self) -> bool:
+        return self.kind == "jump" and self.low > self.high
+
 
 class Finding(NamedTuple):
     """A jump began, or came back; or it stayed at a value that had been left out until now."""
@@ -212,7 +216,7 @@ class InputChecks:
         self.still_limit = np.where(is_stuck, self.still_limit, np.maximum(limit, self.repeats))
 
     def _jump(self, channel: int, number: int, before: float, value: float) -> list[Finding]:
-        fault = self._open("jump", channel)
+        fault = self._open("jump", channel) or self._still_returning(channel, number, before, value)
         if fault is None:
             low, high = float(self.low[channel]), float(self.high[channel])
             if not low <= before <= high:  # it may be coming back, or moving at a new level
@@ -226,6 +230,16 @@ class InputChecks:
             return [Finding("returned", fault)]
         fault.size = max(fault.size, value - fault.before, key=abs)
         return []
+
+    def _still_returning(
+        self, channel: int, number: int, before: float, value: float
+    ) -> Fault | None:
+        """A period's mean, or an instrument's filter, spreads a return over several steps."""
+        for fault in self.between(number - 2, number - 2):
+            is_nearer = abs(value - fault.before) < abs(before - fault.before)
+            if fault.channel == channel and fault.has_returned and is_nearer:
+                return fault
+        return None
 
     def _open(self, kind: str, channel: int) -> Fault | None:
         ours = (f for f in reversed(self.faults) if f.channel == channel and f.kind == kind)

@@ -156,7 +156,7 @@ def _input_doubts(
             yield f"An input that matters {words}: {_listed(found)}"
 
     harmless = HARMLESS_MOVE * forecast.radius
-    returned = [fault for fault in faults if fault.kind == "jump" and fault.low > fault.high]
+    returned = [fault for fault in faults if fault.has_returned]
     if found := rests_on.moved_by(rests_on.sizes_of(returned), harmless):
         yield f"An input has just jumped and come back: {_listed(found)}"
     beyond, unrelated = _unfamiliar(learner, learner.model, forecast.outputs)

@@ -74,6 +74,13 @@ def test_a_brief_jump_is_never_good_and_leaves_nothing_behind(rig, size):
     assert is_good(rig)
 
 
+@pytest.mark.parametrize("shares", [[0.9, 0.15], [0.3, 1, 0.7], [1, 1, 0.45, 0.2, 0.1]])
+def test_a_jump_that_comes_back_in_steps_has_come_back(rig, shares):
+    rig.faults[rig.minute + 1 : rig.minute + 1 + len(shares), 0] = -40 * np.array(shares)
+    assert_never_misleads(rig, 15)
+    assert is_good(rig)
+
+
 @pytest.mark.parametrize("size", [-2, 2, 30])
 def test_a_step_in_calibration_is_doubted_until_assays_have_checked_it(rig, size):
     rig.faults[rig.minute + 1 :, 0] = size
