@@ -24,13 +24,20 @@ from app.config.cameras import CameraConfig
 from app.core.times import iso
 from app.parts.cameras.tags import camera_tags
 from app.tools.simulator.froth import Froth
-from benchmarks.probes import cpu_share, percentiles, timed_rest_reads
+from benchmarks.support.probes import cpu_share, percentiles, timed_rest_reads
 from camera.video.address import parse_address
 from common.priority import Priority, give_way
 from tests.support import gradecast, wait_for
 from tests.support.cameras import worker_processes
-from tests.support.node_opcua import NodeOpcUa
-from tests.support.rtsp import FRAME_RATE, PASSWORD, USERNAME, RtspCamera, ffmpeg, render_clip
+from tests.support.programs.node_opcua import NodeOpcUa
+from tests.support.programs.rtsp import (
+    FRAME_RATE,
+    PASSWORD,
+    USERNAME,
+    RtspCamera,
+    ffmpeg,
+    render_clip,
+)
 from tests.support.service import RunningService
 
 SECONDS = float(os.environ.get("SECONDS_MEASURED", 40))

@@ -16,7 +16,7 @@ from app.core.times import iso
 from app.parts import catalogue_of
 from app.storage.database import open_database
 from app.tools.history import train
-from benchmarks.synthetic_plant import SECTIONS, measured_tags, minutes, store_past
+from benchmarks.support.synthetic_plant import SECTIONS, measured_tags, minutes, store_past
 from tests.support import gradecast, wait_for
 from tests.support.service import RunningService
 

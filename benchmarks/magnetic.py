@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from app.tools.simulator.separator import Separator
-from benchmarks.circuits import described, example_specs, walk
+from benchmarks.support.circuits import described, example_specs, walk
 from models.members.ga_ann import GeneticNetwork, levenberg_marquardt
 from models.members.ridge import DriftingRidge
 from models.physics.separation import EFFICIENCY, SELECTIVITY

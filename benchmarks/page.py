@@ -16,11 +16,11 @@ from pathlib import Path
 import psutil
 from playwright.sync_api import sync_playwright
 
-from benchmarks.probes import footprint
+from benchmarks.support.probes import footprint
 from tests.support import free_port, program, wait_for
-from tests.support.browser import QUIET, Screen, chromium
 from tests.support.demo import running_demo
-from tests.support.rtsp import listens
+from tests.support.programs.browser import QUIET, Screen, chromium
+from tests.support.programs.rtsp import listens
 
 SAMPLES = 6
 HURRY = """

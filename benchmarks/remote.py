@@ -23,13 +23,13 @@ from app.parts.cameras.protocol import Beacon
 from app.parts.cameras.remote_worker import Sender
 from app.tools.simulator.froth import Froth, FrothRenderer
 from benchmarks.capacity import SECONDS, age_on_delivery, features_of, measured, names_of, running
-from benchmarks.probes import cpu_share, percentiles, timed_rest_reads
+from benchmarks.support.probes import cpu_share, percentiles, timed_rest_reads
 from camera.analyzer import FrothAnalyzer
 from camera.frames import Frame
 from camera.view import View
 from camera.worker.messages import Report
-from tests.support.mqtt import MQTT_PASSWORD, Mosquitto
-from tests.support.node_opcua import NodeOpcUa
+from tests.support.programs.mqtt import MQTT_PASSWORD, Mosquitto
+from tests.support.programs.node_opcua import NodeOpcUa
 from tests.support.service import RunningService
 
 CAMERAS_A_WORKER = 8

@@ -12,8 +12,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from app.tools.simulator.smelter import Smelter
-from benchmarks.circuits import described, example_specs, walk
-from benchmarks.mass_action import solve_at_once
+from benchmarks.support.circuits import described, example_specs, walk
+from benchmarks.support.mass_action import solve_at_once
 from models.physics.chemistry import Activities
 from models.physics.equilibrium import NoTwoLiquids, solve
 from models.physics.furnace import Feed, Furnace

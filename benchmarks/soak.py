@@ -16,8 +16,14 @@ from pathlib import Path
 from app.core.tags import Reading
 from app.storage.database import open_database
 from app.tools.history import train
-from benchmarks.probes import footprint
-from benchmarks.synthetic_plant import ASSAY_EVERY, SECTIONS, measured_tags, minutes, store_past
+from benchmarks.support.probes import footprint
+from benchmarks.support.synthetic_plant import (
+    ASSAY_EVERY,
+    SECTIONS,
+    measured_tags,
+    minutes,
+    store_past,
+)
 from tests.support.rig import START, Rig
 
 DAY = 1440  # minutes

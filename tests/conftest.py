@@ -25,7 +25,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def postgres():
-    from tests.support.postgres import Postgres
+    from tests.support.programs.postgres import Postgres
 
     with Postgres() as server:
         yield server

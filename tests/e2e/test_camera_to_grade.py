@@ -8,8 +8,8 @@ import pytest
 
 from tests.support import wait_for
 from tests.support.cameras import has_ended, worker_processes
-from tests.support.node_opcua import NodeOpcUa
-from tests.support.rtsp import PASSWORD, RtspCamera
+from tests.support.programs.node_opcua import NodeOpcUa
+from tests.support.programs.rtsp import PASSWORD, RtspCamera
 from tests.support.service import RunningService
 
 SENSOR = """

@@ -14,7 +14,7 @@ from app.tools.demo.run import claim
 from app.tools.simulator.cell import Cell
 from tests.support import free_port, gradecast, wait_for
 from tests.support.demo import running_demo
-from tests.support.node_opcua import NodeOpcUa
+from tests.support.programs.node_opcua import NodeOpcUa
 
 
 def test_the_demo_shows_a_good_and_true_grade_and_leaves_nothing_behind(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from app.core.times import iso
 from tests.support import gradecast, wait_for
-from tests.support.node_opcua import NodeOpcUa
+from tests.support.programs.node_opcua import NodeOpcUa
 from tests.support.service import RunningService
 
 SENSOR = """

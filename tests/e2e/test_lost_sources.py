@@ -10,9 +10,9 @@ import numpy as np
 
 from app.core.times import iso
 from tests.support import GRADECAST, TRUTH_WITHIN_S, gradecast, wait_for
-from tests.support.dcs import VALUES, Dcs
-from tests.support.mqtt import MQTT_PASSWORD, Mosquitto
-from tests.support.rtsp import PASSWORD, RtspCamera, end, render_clip
+from tests.support.programs.dcs import VALUES, Dcs
+from tests.support.programs.mqtt import MQTT_PASSWORD, Mosquitto
+from tests.support.programs.rtsp import PASSWORD, RtspCamera, end, render_clip
 from tests.support.service import RunningService
 
 SOURCES = {"by_camera": "near.brightness", "by_broker": "far.brightness", "by_dcs": "flow"}

@@ -3,7 +3,7 @@ import pytest
 from models.physics.separation import selectivity_index
 from tests.support import wait_for
 from tests.support.demo import running_demo
-from tests.support.node_opcua import NodeOpcUa
+from tests.support.programs.node_opcua import NodeOpcUa
 
 
 @pytest.fixture(scope="module")

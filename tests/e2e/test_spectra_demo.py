@@ -1,6 +1,6 @@
 from tests.support import wait_for
 from tests.support.demo import running_demo
-from tests.support.node_opcua import NodeOpcUa
+from tests.support.programs.node_opcua import NodeOpcUa
 
 
 def test_the_demo_sorts_ore_over_rest_and_opc_ua_and_the_lab_checks_it(tmp_path):

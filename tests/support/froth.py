@@ -3,7 +3,7 @@
 import numpy as np
 
 from app.tools.simulator.froth import Froth, FrothRenderer
-from benchmarks.footage import column
+from benchmarks.support.footage import column
 
 
 def rendered(count=2, size=(320, 240), seed=0, **froth):

@@ -5,7 +5,7 @@ import pytest
 from app.config.loading import parse_plant
 from app.core.errors import InputError
 from app.parts import catalogue_of
-from benchmarks.circuits import EXAMPLES
+from benchmarks.support.circuits import EXAMPLES
 from models.physics.chemistry import Activities
 
 SMELTER, MAGNETIC = ((EXAMPLES / f"{name}.toml").read_text() for name in ("smelter", "magnetic"))

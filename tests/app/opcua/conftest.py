@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.node_opcua import NodeOpcUa
+from tests.support.programs.node_opcua import NodeOpcUa
 
 
 @pytest.fixture(scope="session")

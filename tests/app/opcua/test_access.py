@@ -18,8 +18,8 @@ from app.opcua.overrides.connections import MOST_OPERATIONS
 from app.opcua.overrides.sessions import DcsClient
 from app.opcua.trust import TrustStore
 from tests.support import gradecast, wait_for
-from tests.support.node_opcua import ENCRYPTED, NodeOpcUa, RefusedError
 from tests.support.opcua import serving
+from tests.support.programs.node_opcua import ENCRYPTED, NodeOpcUa, RefusedError
 
 POLICIES = ["Basic256Sha256", "Aes128_Sha256_RsaOaep", "Aes256_Sha256_RsaPss"]
 

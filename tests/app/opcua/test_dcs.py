@@ -17,8 +17,8 @@ from app.opcua.dcs import DcsSubscriptions, probe_input
 from app.opcua.trust import TrustStore
 from common.quality import Quality
 from tests.support import free_port, wait_for
-from tests.support.dcs import NAMESPACE, PASSWORD, USER, Dcs
 from tests.support.opcua import background_loop, serving
+from tests.support.programs.dcs import NAMESPACE, PASSWORD, USER, Dcs
 
 FEED = "ns=2;s=FIC101.PV"
 REAL_LIMITS = (client.CHECK_SECONDS, client.SILENT_SECONDS, client.REQUEST_SECONDS)

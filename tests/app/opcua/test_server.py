@@ -12,8 +12,8 @@ from app.core.errors import InputError
 from app.core.tags import WAITING, Reading, Tag, node_id
 from common.quality import Quality
 from tests.support import free_port, wait_for
-from tests.support.node_opcua import RefusedError
 from tests.support.opcua import TAGS, serving
+from tests.support.programs.node_opcua import RefusedError
 
 NOON = 1_780_000_000.25
 MANY = [Tag(f"cam{c}.f{f}", "camera", "", "px", (0, 9)) for c in range(40) for f in range(45)]

@@ -11,7 +11,7 @@ from app.storage import lock as locks
 from app.storage.database import Database
 from app.storage.lock import DataLock
 from tests.support import wait_for
-from tests.support.relay import Relay
+from tests.support.programs.relay import Relay
 
 HOLDERS = text(
     "SELECT pid FROM pg_locks JOIN pg_database ON database = oid"

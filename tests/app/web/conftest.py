@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.browser import Screen, chromium
+from tests.support.programs.browser import Screen, chromium
 
 
 # For a module only: while Playwright runs, no other test can start an event loop.

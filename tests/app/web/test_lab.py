@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 
 from app.core.times import iso
 from tests.support import wait_for
-from tests.support.browser import confirm
 from tests.support.page import (
     MARKUP,
     MEMBERS,
@@ -19,6 +18,7 @@ from tests.support.page import (
     true_feed,
     true_grade,
 )
+from tests.support.programs.browser import confirm
 from tests.support.service import RunningService
 
 PLANT = f"""

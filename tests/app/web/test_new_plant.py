@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import gradecast
-from tests.support.browser import VIEWS
+from tests.support.programs.browser import VIEWS
 from tests.support.service import RunningService
 
 PLANT = """

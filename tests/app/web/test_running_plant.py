@@ -12,9 +12,9 @@ from app.config.cameras import CameraConfig
 from app.core.times import iso
 from app.parts.cameras.pictures import PictureStore
 from tests.support import wait_for
-from tests.support.browser import TABLET, VIEWS, confirm
 from tests.support.page import MARKUP, MEMBERS, SETTINGS, give_history, local, post, true_feed
-from tests.support.rtsp import ffmpeg, render_clip
+from tests.support.programs.browser import TABLET, VIEWS, confirm
+from tests.support.programs.rtsp import ffmpeg, render_clip
 from tests.support.service import RunningService
 
 PLANT = f"""

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from skimage.feature import graycomatrix, graycoprops
 
-from benchmarks.footage import measure
+from benchmarks.support.footage import measure
 from camera.features import features_for
 from camera.stages.appearance import mean_hue_and_saturation
 from camera.view import View

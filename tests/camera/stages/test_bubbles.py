@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from app.tools.simulator.froth import Froth, FrothRenderer
-from benchmarks import footage, styles
-from benchmarks.footage import measure
+from benchmarks.support import footage, styles
+from benchmarks.support.footage import measure
 from camera.analyzer import FrothAnalyzer
 from camera.frames import Frame
 from camera.view import View

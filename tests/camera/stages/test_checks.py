@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage import data as photographs
 
-from benchmarks import footage
-from benchmarks.footage import measure, through_h264
+from benchmarks.support import footage
+from benchmarks.support.footage import measure, through_h264
 from camera.overlay import draw_overlay
 from camera.view import View, ViewError
 from common.quality import Quality

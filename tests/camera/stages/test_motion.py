@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks import footage, styles
-from benchmarks.footage import column, measure, shifts, through_h264
+from benchmarks.support import footage, styles
+from benchmarks.support.footage import column, measure, shifts, through_h264
 from camera.derived import AirRecovery
 from camera.stages.motion import matched_shifts
 from camera.stages.picture import find_keypoints

@@ -8,7 +8,7 @@ from camera.video import capture
 from camera.video.address import parse_address
 from camera.video.capture import CaptureError, LoginRefusedError
 from tests.support import free_port
-from tests.support.rtsp import PASSWORD, USERNAME, RtspCamera, ffmpeg, render_clip
+from tests.support.programs.rtsp import PASSWORD, USERNAME, RtspCamera, ffmpeg, render_clip
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from app.tools.simulator.smelter import Smelter
-from benchmarks.circuits import PERIOD, example_specs, figures, walk
+from benchmarks.support.circuits import PERIOD, example_specs, figures, walk
 from common.quality import Quality
 from models.events import Periods
 from models.members.base import Impossible

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from benchmarks.mass_action import residuals, solve_at_once
 from benchmarks.smelter import random_charge
+from benchmarks.support.mass_action import residuals, solve_at_once
 from models.physics import chemistry as chem
 from models.physics.chemistry import Activities
 from models.physics.equilibrium import NoTwoLiquids, efficiency_for, solve

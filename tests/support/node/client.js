@@ -1,4 +1,4 @@
-// An OPC UA client driven by tests/support/node_opcua.py: one JSON call a line on standard input,
+// An OPC UA client driven by tests/support/programs/node_opcua.py: one JSON call a line on standard input,
 // one JSON answer a line on file descriptor argv[2]. node-opcua logs to standard output.
 const fs = require("fs");
 const path = require("path");

@@ -6,7 +6,7 @@ from asyncua.sync import Client
 
 from tests.support import wait_for
 from tests.support.page import MEMBERS, give_history, post
-from tests.support.rtsp import H264, ffmpeg
+from tests.support.programs.rtsp import H264, ffmpeg
 from tests.support.service import RunningService
 
 PLANT = """

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.mqtt import MQTT_PASSWORD, Mosquitto
-from tests.support.rtsp import PASSWORD, render_clip
+from tests.support.programs.mqtt import MQTT_PASSWORD, Mosquitto
+from tests.support.programs.rtsp import PASSWORD, render_clip
 
 
 @pytest.fixture(scope="session")

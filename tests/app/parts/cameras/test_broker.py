@@ -5,7 +5,7 @@ from app.config.cameras import MqttConfig
 from app.core.errors import InputError
 from app.parts.cameras.broker import probe_broker
 from tests.support import free_port
-from tests.support.mqtt import MQTT_PASSWORD, Mosquitto, write_certificate
+from tests.support.programs.mqtt import MQTT_PASSWORD, Mosquitto, write_certificate
 
 
 def test_tls_is_on_unless_the_broker_is_on_this_machine():

@@ -15,7 +15,14 @@ from app.parts.cameras.process import probe_camera
 from common.quality import Quality
 from tests.support import wait_for
 from tests.support.cameras import RunningCameras, has_ended, worker_processes
-from tests.support.rtsp import PASSWORD, USERNAME, VELOCITY, RtspCamera, ffmpeg, filtered_clip
+from tests.support.programs.rtsp import (
+    PASSWORD,
+    USERNAME,
+    VELOCITY,
+    RtspCamera,
+    ffmpeg,
+    filtered_clip,
+)
 
 SPEED = "r1.velocity_y"
 

@@ -8,7 +8,7 @@ import numpy as np
 from app.core.times import iso
 from app.parts.cameras.pictures import PictureStore
 from tests.support import wait_for
-from tests.support.rtsp import render_clip
+from tests.support.programs.rtsp import render_clip
 from tests.support.service import RunningService
 
 PLANT = """

@@ -15,7 +15,7 @@ from camera.view import View
 from camera.worker.messages import Fault
 from tests.support import wait_for
 from tests.support.cameras import RunningCameras, report
-from tests.support.mqtt import Tap
+from tests.support.programs.mqtt import Tap
 
 TOPIC = "gradecast/cellhouse/from/camera"
 CONFIGS = {

@@ -11,8 +11,8 @@ import pytest
 from app.config.loading import load_plant
 from tests.support import GRADECAST, gradecast, wait_for
 from tests.support.cameras import RunningCameras, has_ended, worker_processes
-from tests.support.mqtt import MQTT_PASSWORD
-from tests.support.rtsp import VELOCITY, end, render_clip
+from tests.support.programs.mqtt import MQTT_PASSWORD
+from tests.support.programs.rtsp import VELOCITY, end, render_clip
 
 SPEED = "r1.velocity_y"
 

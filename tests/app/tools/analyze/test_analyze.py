@@ -11,10 +11,17 @@ from typer.testing import CliRunner
 
 from app.cli.analyze import analyze as command
 from app.core.errors import InputError
-from benchmarks.footage import write_h264
+from benchmarks.support.footage import write_h264
 from tests.support import GRADECAST, gradecast, program, wait_for
 from tests.support.froth import rendered
-from tests.support.rtsp import PASSWORD, USERNAME, VELOCITY, RtspCamera, ffmpeg, render_clip
+from tests.support.programs.rtsp import (
+    PASSWORD,
+    USERNAME,
+    VELOCITY,
+    RtspCamera,
+    ffmpeg,
+    render_clip,
+)
 
 PUBLIC = (
     "bubble_size bubble_d32 bubble_count velocity velocity_x velocity_y stability collapse_rate "

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from app.tools.simulator.froth import Froth, FrothRenderer
-from benchmarks.footage import measure
-from benchmarks.styles import d32
+from benchmarks.support.footage import measure
+from benchmarks.support.styles import d32
 from tests.support.froth import mean, rendered
 
 

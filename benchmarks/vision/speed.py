@@ -1,4 +1,4 @@
-"""CPU time for a pair of frames, against the textbook: `python -m benchmarks.vision_speed`.
+"""CPU time for a pair of frames, against the textbook: `python -m benchmarks.vision.speed`.
 
 Both sides start from two decoded frames, on one thread, with nothing kept from earlier pairs.
 """
@@ -13,8 +13,8 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from app.tools.simulator.froth import Froth, FrothRenderer
-from benchmarks import footage, textbook
-from benchmarks.vision_accuracy import row, table
+from benchmarks.support import footage, textbook
+from benchmarks.vision.accuracy import row, table
 from camera.analyzer import FrothAnalyzer
 from camera.frames import Frame, FrameHistory
 from tests.support import GRADECAST, shared_data

@@ -1,11 +1,11 @@
-"""How right the froth measurements are: `python -m benchmarks.vision_accuracy`."""
+"""How right the froth measurements are: `python -m benchmarks.vision.accuracy`."""
 
 from collections import Counter
 
 import cv2
 import numpy as np
 
-from benchmarks import footage, styles
+from benchmarks.support import footage, styles
 from tests.support import shared_data
 
 SPEEDS = 0.2, 0.5, 1.3, 5, 17, 40

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft
 from scipy.optimize import linear_sum_assignment
 
-from benchmarks import styles
+from benchmarks.support import styles
 from camera.analyzer import FrothAnalyzer
 from camera.frames import Frame, FrameHistory
 from camera.view import View

@@ -12,7 +12,7 @@ from models.events import Assay
 from models.metrics import accuracy, coverage
 from models.results import ScoredAssay
 
-EXAMPLES = Path(__file__).parents[1] / "config"
+EXAMPLES = Path(__file__).parents[2] / "config"
 HOUR = 3600.0
 PERIOD = 600.0
 

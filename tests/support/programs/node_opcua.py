@@ -18,7 +18,7 @@ from pathlib import Path
 
 from tests.support import lacking, program, wait_for
 
-FOLDER = Path(__file__).with_name("node")
+FOLDER = Path(__file__).parents[1] / "node"
 ENCRYPTED = {"mode": "SignAndEncrypt", "policy": "Basic256Sha256"}
 
 

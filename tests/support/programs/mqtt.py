@@ -16,7 +16,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from app.config.cameras import MqttConfig
 from tests.support import free_port, program, wait_for
-from tests.support.rtsp import end, listens
+from tests.support.programs.rtsp import end, listens
 
 MQTT_PASSWORD = "br0ker-s3cret"
 ACCESS_LIST = """\

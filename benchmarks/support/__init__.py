@@ -1,0 +1,1 @@
+"""What several benchmarks and tests share: footage, plants, baselines and probes."""

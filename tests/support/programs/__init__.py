@@ -1,0 +1,1 @@
+"""The real outside programs that tests drive."""
