@@ -367,9 +367,9 @@ class Lab:
         return assay
 
     async def _wait_for_sensors(self, tags: Collection[str]) -> None:
-        await self._sensors.show_latest_assays(self._assayed.keys() & tags)
         await settled(self._sensors.users_of(tags))
         await self._writer.flush(timeout=5)
+        await self._sensors.show_latest_assays(self._assayed.keys() & tags)
 
     def _effects(self, tag: str, before: Mapping[str, Estimate]) -> dict[str, Effect]:
         users = self._sensors.users_of([tag])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from app.config.separators import SeparatorConfig
 from app.core.tags import Reading, TagTable
 from app.parts.separators.comparisons import Comparison, comparisons
-from app.runtime.sensors.group import Sensors, derived_values
+from app.runtime.sensors.group import Sensors, derived_readings
 from app.storage.database import Connection, Database, StorageError
 from common.quality import Quality
 from models.physics.separation import FEWEST_ERRORS, Record
@@ -114,15 +114,18 @@ class LiveSeparator:
 
     def _last_assayed(self, connection: Connection, comparison: Comparison) -> Reading:
         valuable, gangue = (
-            derived_values(connection, self._sensors[name].spec)
+            derived_readings(connection, self._sensors[name].spec)
             for name in (comparison.valuable, comparison.gangue)
         )
         sampled_at = max(valuable.keys() & gangue.keys(), default=None)
         if sampled_at is None:
             return Reading.bad(self._clock(), "No recent sample gives both recoveries")
+        first, second = valuable[sampled_at], gangue[sampled_at]
+        assert first.value is not None
+        assert second.value is not None
+        worse = min(first, second, key=lambda reading: reading.quality)
         try:
-            return Reading(
-                comparison.index.of(valuable[sampled_at], gangue[sampled_at]), sampled_at
-            )
+            value = comparison.index.of(first.value, second.value)
+            return Reading(value, sampled_at, worse.quality, worse.reason)
         except ValueError as error:
             return Reading.bad(sampled_at, str(error))

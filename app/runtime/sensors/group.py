@@ -13,6 +13,7 @@ from app.runtime.sensors.replay import assay_event
 from app.runtime.timeline import Timeline
 from app.runtime.writer import Writer
 from app.storage import assays, events, periods
+from app.storage.assays import StoredAssay
 from app.storage.database import Connection, StorageError
 from app.storage.events import StoredEvent
 from app.storage.periods import Block, Layouts
@@ -50,9 +51,11 @@ class Sensors(dict[str, LiveSensor]):
         executors: Executors,
         revision: int,
     ) -> None:
+        self._judged: set[str] = set()  # tags whose assays may have a new status
         for name, plan in catalogue.plans.items():
-            self[name] = LiveSensor(plan, tags, timeline, writer, executors)
-        self._tags, self._clock, self._database = tags, timeline.clock, writer.database
+            self[name] = LiveSensor(plan, tags, timeline, writer, executors, self._judged.update)
+        self._tags, self._clock = tags, timeline.clock
+        self._writer, self._database = writer, writer.database
         self._assayed, self._specs = catalogue.plant.assayed.keys(), catalogue.specs.values()
         self._layout_ids = {name: layouts.holding(each.plan.columns) for name, each in self.items()}
         self._revision = revision
@@ -66,6 +69,7 @@ class Sensors(dict[str, LiveSensor]):
             while True:  # `gradecast import` may write to the database too
                 await asyncio.sleep(1.0)
                 await self.notice_revisions()
+                await self._show_judged()
 
     def users_of(self, tags: Collection[str]) -> list[LiveSensor]:
         """The sensors that learn from assays of any of these tags."""
@@ -108,6 +112,17 @@ class Sensors(dict[str, LiveSensor]):
     async def show_latest_assays(self, tags: Collection[str]) -> None:
         self._show_assays(await self._database.read(_latest_assays, tags, self._specs))
 
+    async def _show_judged(self) -> None:
+        if tags := set(self._judged):
+            self._judged.clear()
+            try:
+                await self._writer.flush(timeout=5)
+                await self.show_latest_assays(tags)
+            except StorageError:
+                self._judged.update(tags)
+            if self._writer.problem:  # the statuses are still waiting to be written
+                self._judged.update(tags)
+
     def _show_assays(self, latest: dict[str, Reading | None]) -> None:
         for tag, reading in latest.items():
             if tag in self:
@@ -130,7 +145,7 @@ async def settled(sensors: Iterable[LiveSensor], within_s: float = ANSWER_WITHIN
                 await sensor.settled()
 
 
-def derived_values(connection: Connection, spec: SensorSpec) -> dict[float, float]:
+def derived_readings(connection: Connection, spec: SensorSpec) -> dict[float, Reading]:
     """What the latest samples give for a derived target, by sampling time. A result posted to the
     sensor's own tag counts too."""
     assert spec.derived
@@ -147,7 +162,11 @@ def derived_values(connection: Connection, spec: SensorSpec) -> dict[float, floa
         result = event if event.tag == spec.tag else deriver.add(spec, event)
         if isinstance(result, Assay) and result.qualifier is None:
             made[result.id] = result
-    return {assay.stated_at or assay.sampled_at: assay.value for assay in made.values()}
+    values = {assay.stated_at or assay.sampled_at: assay.value for assay in made.values()}
+    return {
+        time: _reading(value, time, (assay for assay in found if assay.sampled_at == time))
+        for time, value in values.items()
+    }
 
 
 def _latest_assays(
@@ -156,11 +175,20 @@ def _latest_assays(
     latest: dict[str, Reading | None] = dict.fromkeys(tags)
     for tag in tags:
         for assay in assays.latest(connection, tag, 1):
-            reason = f"Reported as {assay.qualifier}{assay.value:g}" if assay.qualifier else ""
-            quality = Quality.UNCERTAIN if assay.qualifier else Quality.GOOD
-            latest[tag] = Reading(assay.value, assay.sampled_at, quality, reason)
+            latest[tag] = _reading(assay.value, assay.sampled_at, [assay])
     for spec in specs:
         if spec.derived and not spec.assay_tags.isdisjoint(tags):
-            values = derived_values(connection, spec)
-            latest[spec.tag] = Reading(values[max(values)], max(values)) if values else None
+            readings = derived_readings(connection, spec)
+            latest[spec.tag] = readings[max(readings)] if readings else None
     return latest
+
+
+def _reading(value: float, time: float, results: Iterable[StoredAssay]) -> Reading:
+    """It is good only if the results that it is made of are numbers, and are believed."""
+    for assay in results:
+        if assay.status in ("pending", "held", "rejected"):
+            return Reading(value, time, Quality.UNCERTAIN, assay.reason)
+        if assay.qualifier:
+            reason = f"Reported as {assay.qualifier}{assay.value:g}"
+            return Reading(value, time, Quality.UNCERTAIN, reason)
+    return Reading(value, time)

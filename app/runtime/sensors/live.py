@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -77,10 +77,12 @@ class LiveSensor:
         timeline: Timeline,
         writer: Writer,
         executors: Executors,
+        on_judged: Callable[[Sequence[str]], None],
     ) -> None:
+        """`on_judged` is told the tags whose assays have new statuses queued for storing."""
         self.plan, self.spec = plan, plan.spec
         self._tags, self._timeline, self._clock = tags, timeline, timeline.clock
-        self._writer, self._executors = writer, executors
+        self._writer, self._executors, self._on_judged = writer, executors, on_judged
 
         self._engine: SoftSensor | None = None
         self._steps: asyncio.Queue[Step] = asyncio.Queue()
@@ -227,9 +229,13 @@ class LiveSensor:
         async with self._estimating:
             outcomes = await self._executors.on_engine(change)
             if outcomes:
-                self._writer.later(assays.note_outcomes, outcomes, self.plan.answers_for)
+                self._store_outcomes(outcomes)
             # A period that lets a waiting assay take effect steps the estimate like that assay.
             await self._estimate(is_step=is_step or bool(outcomes))
+
+    def _store_outcomes(self, outcomes: Iterable[AssayOutcome]) -> None:
+        self._writer.later(assays.note_outcomes, outcomes, self.plan.answers_for)
+        self._on_judged(self.plan.answers_for)
 
     async def _save_if_due(self) -> None:
         engine, at = self._engine, max(self._position, self._refitted_at)
@@ -370,7 +376,7 @@ class LiveSensor:
 
     async def _install(self, replay: Replay, valid_until: float, caveat: str) -> None:
         self._drop_slow_fit()
-        self._writer.later(assays.note_outcomes, replay.outcomes, self.plan.answers_for)
+        self._store_outcomes(replay.outcomes)
         self._revision, self._position, self._saved_at = replay.revision, replay.position, 0.0
         self._valid_until = valid_until
         async with self._estimating:

@@ -95,6 +95,9 @@ def test_a_sheet_says_what_the_model_made_of_each_row(service):
     assert [row["assay_status"] for row in receipt[-4:]] == ["used", "rejected", "used", "held"]
     for row in receipt:
         assert row["reason"] == service.get(f"/assays/{row['id']}")["reason"]
+    latest = service.tag("steady.last_assay")
+    assert (latest["value"], latest["quality"]) == (32.2, "uncertain")
+    assert latest["reason"] == receipt[-1]["reason"]
 
 
 def test_a_confirmation_vouches_for_one_result_of_a_sample(service):
@@ -110,7 +113,10 @@ def test_a_confirmation_vouches_for_one_result_of_a_sample(service):
     for other in sampled(service, at)[1:]:
         assert other["status"] == "held"
         assert "This result is not confirmed yet" in other["reason"]
+    shown = ("tail", "recovery.last_assay")
+    assert {service.tag(tag)["quality"] for tag in shown} == {"uncertain"}
     assert [amend(service, o, confirmed=True).json()["status"] for o in others] == ["held", "used"]
+    assert {service.tag(tag)["quality"] for tag in shown} == {"good"}
     service.api.delete(f"/assays/{feed['id']}")
 
 
