@@ -77,6 +77,11 @@ class MemberScores:
         """The recent error that these weights would have given."""
         return float(np.sqrt(abs(weights @ self.error_products @ weights)))
 
+    def usual_spread(self, weights: Floats) -> float:
+        """The RMS distance of the members from their blend, at recent assays."""
+        products = self.error_products
+        return float(np.sqrt(abs(weights @ products.diagonal() - weights @ products @ weights)))
+
 
 @dataclass(frozen=True)
 class Blend:

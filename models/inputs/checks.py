@@ -18,12 +18,14 @@ FADING = 0.998  # at each review: a half-life of about 350 assays
 # Times what is usual. These and the counts were set by trial: less finds smaller faults, and
 # takes more real moves for faults.
 JUMP_FACTOR, STILL_FACTOR = 2.0, 2.5
-FEWEST_MOVES = 30
+FEWEST_MOVES, FEWEST_RESTS = 30, 20
 # An input that usually rests longer than this is a set point, and may rest for ever. An analyser
 # holds its reading for less.
 LONGEST_REST_S, LONGEST_REST_PERIODS = 2 * 3600, 3
 # A live instrument can repeat itself for this long, through a deadband or a slow link.
 SHORTEST_STUCK_S, SHORTEST_STUCK_PERIODS = 600, 60
+# Of the median step. A dead instrument's last digit flickers, and historians fill gaps with lines.
+FLICKER_SHARE = 0.2
 # A jump that stays for this many assays is a new level, and no longer a fault.
 ASSAYS_TO_STAY = 2
 IDLE_SHARE = 0.2  # of its usual value, below which a `running` input means stopped
@@ -45,6 +47,7 @@ class Fault:
     before: float = 0.0  # the value that a jump left
     size: float = 0.0  # of the jump
     assays: int = 0  # sampled since it began
+    is_first_move: bool = False  # so that its effect is not known
 
     @property
     def has_returned(self) -> bool:
@@ -76,19 +79,63 @@ class Histogram:
 
 
 @dataclass
+class Stillness:
+    """For how many values in a row each input has not moved, and for how many it may."""
+
+    moved_at: Floats  # the number of the period in which it last moved
+    repeats: Indices  # values since then
+    rests: Histogram  # of the repeats before a move, where there were any
+    limit: Floats  # in repeats
+
+    @classmethod
+    def new(cls, channels: int) -> Self:
+        rests = Histogram(np.zeros((channels, _BINS)))
+        return cls(
+            np.zeros(channels), np.zeros(channels, np.int64), rests, np.full(channels, np.inf)
+        )
+
+    def observe(self, numbers: Indices, fresh: Mask, moved: Mask, is_usual: Mask) -> Floats:
+        """(rows + 1, channel): where it is stuck, the period of its last move; elsewhere infinity.
+        Row 0 is of before the batch."""
+        channels = np.arange(len(self.limit))
+        counted = np.vstack([np.zeros_like(self.repeats), fresh.cumsum(axis=0)])
+        last_move = _latest_row(moved)
+        repeats = counted - counted[last_move, channels] + np.where(last_move, 0, self.repeats)
+        moved_at = np.where(last_move, numbers[last_move - 1], self.moved_at)
+        still = repeats > self.limit
+        rested = moved & is_usual & ~still[:-1] & (repeats[:-1] > 0)
+        self.rests.add(rested.nonzero()[1], repeats[:-1][rested])
+        self.moved_at, self.repeats = moved_at[-1], repeats[-1]
+        return np.where(still, moved_at, np.inf)
+
+    def set_limit(self, is_known: Mask, period: float | None) -> None:
+        shortest, longest = 0.0, float(LONGEST_REST_PERIODS)
+        if period:
+            shortest = min(SHORTEST_STUCK_S / period, SHORTEST_STUCK_PERIODS) - 1
+            longest = max(LONGEST_REST_S / period, longest)
+        usual_rest = self.rests.largest(USUAL_RANK)
+        ever_rested = self.rests.counts.any(axis=1)
+        limit = np.maximum(STILL_FACTOR * usual_rest + ever_rested, shortest)
+        limit = np.where(is_known & (usual_rest <= longest), limit, np.inf)
+        # An input that is stuck keeps its limit, so that only a move ends its fault.
+        is_stuck = self.repeats > self.limit
+        self.limit = np.where(is_stuck, self.limit, np.maximum(limit, self.repeats))
+
+
+@dataclass
 class InputChecks:
     """Arrays run over the channels that come by period."""
 
     period: float | None  # in seconds; None in a table without times
     value: Floats  # the newest
     seen_at: Floats  # the number of its period
-    moved_at: Floats  # the number of the period in which it last changed
-    repeats: Indices  # values since then
     steps: Histogram
-    rests: Histogram  # of the repeats before a move, where there were any
+    # A smooth signal rests long within the flicker, and would hide that it repeats exactly.
+    exactly: Stillness
+    nearly: Stillness
+    flicker: Floats  # the step that is no move, for `nearly`
     running: Histogram  # one row: the values of the `running` input
     jump_limit: Floats
-    still_limit: Floats  # in repeats
     low: Floats  # a jump to beyond these is not believed
     high: Floats
     stopped_below: float = 0.5
@@ -101,13 +148,12 @@ class InputChecks:
             period,
             value=np.full(channels, np.nan),
             seen_at=np.full(channels, -np.inf),
-            moved_at=np.zeros(channels),
-            repeats=np.zeros(channels, np.int64),
             steps=Histogram(np.zeros((channels, _BINS))),
-            rests=Histogram(np.zeros((channels, _BINS))),
+            exactly=Stillness.new(channels),
+            nearly=Stillness.new(channels),
+            flicker=np.zeros(channels),
             running=Histogram(np.zeros((1, _BINS))),
             jump_limit=np.full(channels, np.inf),
-            still_limit=np.full(channels, np.inf),
             low=np.full(channels, -np.inf),
             high=np.full(channels, np.inf),
         )
@@ -129,29 +175,28 @@ class InputChecks:
         steps = np.abs(rows - before) / np.sqrt(
             np.maximum(times[1:] - times[newest[:-1], channels], 1)
         )
-        counted = np.vstack([np.zeros_like(self.repeats), fresh.cumsum(axis=0)])
-        last_move = _latest_row(moved)
-        repeats = counted - counted[last_move, channels] + np.where(last_move, 0, self.repeats)
-        moved_at = np.where(last_move, times[last_move, channels], self.moved_at)
-
-        jumped, still = moved & (steps > self.jump_limit), repeats > self.still_limit
-        usual = moved & ~jumped & ~still[:-1] & (steps > 0)
+        jumped = moved & (steps > self.jump_limit)
+        is_usual = ~jumped & (steps > 0)
+        moved_far = moved & ~(np.abs(rows - before) <= self.flicker)
+        stuck_after = np.minimum(
+            self.exactly.observe(numbers, fresh, moved, is_usual),
+            self.nearly.observe(numbers, fresh, moved_far, is_usual),
+        )
+        still = stuck_after < np.inf
+        usual = moved & is_usual & ~still[:-1]
         self.steps.add(usual.nonzero()[1], steps[usual])
-        rested = usual & (repeats[:-1] > 0)
-        self.rests.add(rested.nonzero()[1], repeats[:-1][rested])
 
         findings = []
         for row, channel in zip(*(jumped | (still[1:] != still[:-1])).nonzero(), strict=True):
             number, channel = int(numbers[row]), int(channel)
             if still[row + 1, channel]:
-                self._add(Fault("stuck", channel, int(moved_at[row + 1, channel]) + 1))
+                self._add(Fault("stuck", channel, int(stuck_after[row + 1, channel]) + 1))
             elif stuck := self._open("stuck", channel):
                 # What it jumps to on coming free is no step of the process or the instrument.
                 stuck.last = number - 1
             if jumped[row, channel] and (not still[row, channel] or self._open("jump", channel)):
                 findings += self._jump(channel, number, before[row, channel], rows[row, channel])
         self.value, self.seen_at = values[newest[-1], channels], times[newest[-1], channels]
-        self.moved_at, self.repeats = moved_at[-1], repeats[-1]
         return findings
 
     def review(self, sampled: int, training_range: tuple[Floats, Floats] | None) -> list[Finding]:
@@ -164,7 +209,7 @@ class InputChecks:
             self.stopped_below = below
         if training_range:
             self._set_limits(*training_range)
-        for histogram in (self.steps, self.rests, self.running):
+        for histogram in (self.steps, self.exactly.rests, self.nearly.rests, self.running):
             histogram.counts *= FADING
         findings = []
         for fault in self.faults:
@@ -202,18 +247,17 @@ class InputChecks:
         widened = self.steps.largest(USUAL_RANK) * (1 + FEWEST_MOVES / np.maximum(moves, 1))
         usual_step = np.where(is_known, widened, span)
         self.jump_limit = np.where(usual_step > 0, JUMP_FACTOR * usual_step, np.inf)
+        # Any move of an input that has never moved is a jump, once.
+        rounding = _rounding(highest)
+        never_moved = (span <= rounding) & (self.steps.largest(0.5) <= rounding)
+        never_moved[[fault.channel for fault in self.faults]] = False
+        self.jump_limit = np.where(never_moved, rounding, self.jump_limit)
 
-        shortest, longest = 0.0, float(LONGEST_REST_PERIODS)
-        if self.period:
-            shortest = min(SHORTEST_STUCK_S / self.period, SHORTEST_STUCK_PERIODS) - 1
-            longest = max(LONGEST_REST_S / self.period, longest)
-        usual_rest = self.rests.largest(USUAL_RANK)
-        ever_rested = self.rests.counts.any(axis=1)
-        limit = np.maximum(STILL_FACTOR * usual_rest + ever_rested, shortest)
-        limit = np.where(is_known & (usual_rest <= longest), limit, np.inf)
-        # An input that is stuck keeps its limit, so that only a move ends its fault.
-        is_stuck = self.repeats > self.still_limit
-        self.still_limit = np.where(is_stuck, self.still_limit, np.maximum(limit, self.repeats))
+        # Rests are counted from when the flicker is known, so their limit comes later.
+        has_rests = self.nearly.rests.counts.sum(axis=1) >= FEWEST_RESTS
+        self.flicker = FLICKER_SHARE * np.where(is_known, self.steps.largest(moves / 2), 0)
+        self.exactly.set_limit(is_known, self.period)
+        self.nearly.set_limit(is_known & has_rests, self.period)
 
     def _jump(self, channel: int, number: int, before: float, value: float) -> list[Finding]:
         fault = self._open("jump", channel) or self._still_returning(channel, number, before, value)
@@ -222,6 +266,9 @@ class InputChecks:
             if not low <= before <= high:  # it may be coming back, or moving at a new level
                 low, high = -math.inf, math.inf
             fault = Fault("jump", channel, number, math.inf, low, high, before, value - before)
+            fault.is_first_move = bool(
+                self.high[channel] - self.low[channel] <= 2 * _rounding(before)
+            )
             self._add(fault)
             return [Finding("jumped", fault)]
         if abs(value - fault.before) < abs(fault.size) / 2:
@@ -252,6 +299,11 @@ class InputChecks:
     def forget_before(self, number: float) -> None:
         ended = [fault for fault in self.faults if number <= fault.last < math.inf]
         self.faults = ended[-FAULTS_KEPT:] + [f for f in self.faults if f.last == math.inf]
+
+
+def _rounding(value: Floats | float) -> Floats:
+    """More than taking a mean can change a constant by."""
+    return np.asarray(1e-6 * np.abs(value) + 1e-11)
 
 
 def _latest_row(marked: Mask) -> Indices:

@@ -147,10 +147,13 @@ class InputHistory:
     def holds(self, span: Span) -> bool:
         return span.first >= self.complete_from
 
-    def window(self, span: Span, recalled: Periods | None = None) -> InputWindow:
+    def window(
+        self, span: Span, recalled: Periods | None = None, *, as_read: bool = False
+    ) -> InputWindow:
+        """Without the values that the checks do not believe, unless `as_read`."""
         if self._edition != self.checks.edition:
             self._windows, self._edition = {}, self.checks.edition
-        reusable = self.holds(span) and recalled is None
+        reusable = self.holds(span) and recalled is None and not as_read
         if reusable and span in self._windows:
             return self._windows[span]
         first, last = span.first, span.end
@@ -164,9 +167,8 @@ class InputHistory:
             dense[numbers - first] = rows
         numbers, rows = self.recent.between(first, last)
         dense[numbers - first] = rows
-        window = self.channels.window(
-            self.checks.believed(dense, first), span, self.checks.stopped_below
-        )
+        rows = dense if as_read else self.checks.believed(dense, first)
+        window = self.channels.window(rows, span, self.checks.stopped_below)
         if reusable:
             remember(self._windows, span, window, CACHED_WINDOWS)
         return window

@@ -69,9 +69,12 @@ class Sample:
         """Whether it tells the grade, with or without inputs."""
         return self.status in _USABLE
 
+    @property
+    def begins(self) -> float:
+        return self.sampled_at if self.sampled_from is None else self.sampled_from
+
     def overlaps(self, exclusion: Exclusion) -> bool:
-        begins = self.sampled_at if self.sampled_from is None else self.sampled_from
-        return begins <= exclusion.end and exclusion.start <= self.sampled_at
+        return self.begins <= exclusion.end and exclusion.start <= self.sampled_at
 
 
 @dataclass(eq=False)

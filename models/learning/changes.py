@@ -1,5 +1,6 @@
 """Changes after which the model has yet to be checked, and how each assay bears on them."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -29,6 +30,7 @@ class OpenChange:
     jump: Fault | None = None
     error: float = 0.0  # of the gross miss
     hits: int = 0
+    hit_at: float = -math.inf  # a sampling time: results of one sample are one check
     moved_level: bool = False
 
     @property
@@ -51,7 +53,9 @@ class OpenChanges:
             self.all = [each for each in self.all if each.jump is not jump]
             if what != "returned":
                 name, at = self.channels.names[jump.channel], jump.first * self.channels.spec.period
-                change = Change(at, (name,), f"{name} jumped far more than it usually does")
+                how = "jumped far more than it usually does"
+                how = "moved for the first time" if jump.is_first_move else how
+                change = Change(at, (name,), f"{name} {how}")
                 self._add(OpenChange(change, "jump", self._shown_from(at), jump))
 
     def before(self, sampled_at: float, *origins: str) -> list[OpenChange]:
@@ -66,14 +70,16 @@ class OpenChanges:
             for change in self.before(sampled_at, "told", "jump")
         )
 
-    def check(self, sampled_at: float, miss: float) -> tuple[float | None, list[Fault]]:
+    def check(self, sample: Sample, miss: float) -> tuple[float | None, list[Fault]]:
         """Take in an assay's error, in radii of its interval.
 
         Returns the sampling time from which the level has stepped, if this shows a step, and the
         jumps that it has shown to be harmless.
         """
-        stepped_at = None
+        stepped_at, sampled_at = None, sample.sampled_at
         for earlier in self.before(sampled_at, "miss"):
+            if earlier.change.at == sampled_at:
+                continue
             self.all.remove(earlier)
             if miss * earlier.error > 0 and abs(miss) > STEP_MISS:
                 stepped_at = earlier.change.at
@@ -84,6 +90,12 @@ class OpenChanges:
         if not changes and abs(miss) > GROSS_MISS:
             self.miss(sampled_at, miss)
         for change in changes:
+            # A composite that began before the change may agree because of that part.
+            if abs(miss) <= 1 and (
+                sample.begins < change.checked_from or sampled_at == change.hit_at
+            ):
+                continue
+            change.hit_at = sampled_at
             is_decisive = change.jump and not change.moved_level and abs(miss) <= CLOSE_HIT
             change.hits = change.hits + 1 if abs(miss) <= 1 else 0
             if is_decisive:

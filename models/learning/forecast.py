@@ -199,6 +199,11 @@ class Forecast:
         """Whether the members that usually carry it gave a number."""
         return bool(self.usual_weights @ ~np.isnan(self.values) >= WHOLE_WEIGHT)
 
+    @property
+    def spread(self) -> float:
+        """The weighted RMS distance of the members from their blend."""
+        return float(np.sqrt(self.weights @ np.nan_to_num(self.values - self.value) ** 2))
+
     def miss(self, actual: float, spec: SensorSpec) -> float:
         """An assay's error, in radii of the interval. A lab's fourth digit is never a miss."""
         return (actual - spec.clamped(self.value)) / max(self.radius, 1e-3 * abs(actual), 1e-300)

@@ -324,7 +324,7 @@ class Learner:
             return True  # it was not the model in doubt that was right
         sample.was_hit = abs(miss) <= 1
         is_across = anchor is not None and self.changes.lie_between(anchor, time)
-        stepped_at, harmless = self.changes.check(time, miss)
+        stepped_at, harmless = self.changes.check(sample, miss)
         if stepped_at is not None:
             self._start_level(stepped_at)
         for jump in harmless:

@@ -31,6 +31,8 @@ DOUBTING_WEIGHT = 0.25  # from which a member's own doubts are the sensor's
 HARMLESS_MOVE, HARMLESS_UNRELATED = 1.0, 0.5
 MARGIN = 0.25  # of the range that training saw, by which an input may pass it
 RECENT_CHECKS = 100  # assays that may vouch for new conditions: as many as come between refits
+# Times the usual, from which members that lie further apart than the interval's radius are doubted.
+UNUSUAL_SPREAD = 5.0
 WIDENING = 2.0  # of the interval, while a change is open
 LONGEST_QUEUE = 10  # assays that may wait to be learned
 # How long the last estimate may stand once every input is bad.
@@ -58,13 +60,13 @@ def estimate(learner: Learner, conditions: Conditions) -> Estimate:
     rests_on = RestsOn.of(learner, forecast)
     live_share, changes = rests_on.live_share, _open_changes(learner, rests_on, forecast)
     member_doubts, readouts = _from_members(learner, forecast)
-    fault = fault or _impossibility(forecast)
+    fault = fault or _impossibility(learner, conditions, forecast)
     doubts = [
         *_input_doubts(learner, conditions, forecast, rests_on),
         *_assay_doubts(learner),
         *(_unchecked(change) for change in changes[-2:]),
         *member_doubts,
-        *_model_doubts(learner, now, value, live_share),
+        *_model_doubts(learner, forecast, now, value, live_share),
     ]
     names = learner.spec.preset.names
     given = np.flatnonzero(~np.isnan(forecast.values)).tolist()
@@ -154,6 +156,11 @@ def _input_doubts(
         if found := [name for name in lacking if name in names]:
             lacking = [name for name in lacking if name not in names]
             yield f"An input that matters {words}: {_listed(found)}"
+    # The correction then stands in for that input's effect, which would count twice.
+    if (anchor := learner.assays.anchor()) and anchor.inputs:
+        lacked = {channels.names[c] for c in np.flatnonzero(~anchor.inputs.present)}
+        if found := rests_on.among(lacked - missing - stuck):
+            yield f"An input that matters is back, but the last assay lacks it: {_listed(found)}"
 
     harmless = HARMLESS_MOVE * forecast.radius
     returned = [fault for fault in faults if fault.has_returned]
@@ -190,7 +197,14 @@ def _open_changes(learner: Learner, rests_on: RestsOn, forecast: Forecast) -> li
     changes = learner.changes.all
     sizes = rests_on.sizes_of([change.jump for change in changes if change.jump])
     moving = rests_on.moved_by(sizes, HARMLESS_MOVE * forecast.radius)
-    return [c for c in changes if not c.jump or c.moved_level or c.change.tags[0] in moving]
+    return [
+        each
+        for each in changes
+        if not each.jump
+        or each.jump.is_first_move
+        or each.moved_level
+        or each.change.tags[0] in moving
+    ]
 
 
 def _is_lasting(change: OpenChange) -> bool:
@@ -203,8 +217,14 @@ def _unchecked(change: OpenChange) -> str:
     return f"{what}: it needs {count} to check it"
 
 
-def _impossibility(forecast: Forecast) -> str:
-    reasons = forecast.outputs.no_output.values() if forecast.outputs else ()
+def _impossibility(learner: Learner, conditions: Conditions, forecast: Forecast) -> str:
+    """A jump that is not believed may still be real, as when the oxygen is cut."""
+    inputs, outputs, now = learner.inputs, forecast.outputs, conditions.now
+    span = learner.channels.span(inputs.newest_closed(now))
+    if learner.model and any(f.kind == "jump" for f in inputs.checks.between(span.end, span.end)):
+        window, past = inputs.window(span, as_read=True), learner.assays.past()
+        outputs = learner.model.outputs_at(now, window, past, conditions.bad_inputs)
+    reasons = outputs.no_output.values() if outputs else ()
     return next((why.reason for why in reasons if why.impossible), "")
 
 
@@ -242,7 +262,9 @@ def _assay_doubts(learner: Learner) -> Iterator[str]:
             yield f"An assay of {result} is held as {kind}: confirm it or resample"
 
 
-def _model_doubts(learner: Learner, now: float, value: float, live_share: float) -> Iterator[str]:
+def _model_doubts(
+    learner: Learner, forecast: Forecast, now: float, value: float, live_share: float
+) -> Iterator[str]:
     spec = learner.spec
     overdue_at = learner.assays.overdue_at(spec)
     if overdue_at is not None and now > overdue_at:
@@ -253,6 +275,11 @@ def _model_doubts(learner: Learner, now: float, value: float, live_share: float)
         yield f"Still learning from history: {len(learner.queue)} assays to go"
     if learner.scores.worse_than_last_assay():
         yield "Its recent error is over 1.1 times that of holding the last assay"
+    usual_spread = learner.scores.blend.members.usual_spread(forecast.weights)
+    if scored >= ENOUGH_SCORED and forecast.spread > max(
+        UNUSUAL_SPREAD * usual_spread, forecast.radius
+    ):
+        yield "Its members disagree far more than they usually do"
     if spec.clamped(value) != value:
         yield f"The estimate, {value:.4g}, was clamped to the sensor's range"
     if live_share < LEAST_LIVE_SHARE:

@@ -35,6 +35,8 @@ range = [0, 40]
 members = ["last-assay", "levels", "changes"]
 lab_delay = "20m"
 """
+# A ramp runs on the real clock, so on this one a grade would be uncertain for hours.
+UNRAMPED = PLANT + 'ramp = "0s"\n'
 
 
 def in_loop(test):

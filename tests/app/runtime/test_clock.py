@@ -10,7 +10,7 @@ from app.core.tags import Reading, Tag
 from app.runtime.recorder import Recorder
 from app.storage import assays, periods, schema, trends
 from common.quality import Quality
-from tests.support.rig import PERIOD, PLANT, START, Rig, in_loop, process_at
+from tests.support.rig import PERIOD, PLANT, START, UNRAMPED, Rig, in_loop, process_at
 
 HOUR, DAY = 3600, 86400
 
@@ -108,7 +108,7 @@ async def test_retention_keeps_the_trend_and_is_not_fooled_by_the_clock(tmp_path
 
 @in_loop
 async def test_a_model_that_lacks_assays_for_a_wrong_clock_is_not_good(tmp_path):
-    async with Rig(tmp_path) as rig:
+    async with Rig(tmp_path, UNRAMPED) as rig:
         await rig.operate(100)
         await until(lambda: rig.read("grade").quality is Quality.GOOD)
         await rig.advance(-20 * PERIOD)

@@ -9,7 +9,7 @@ from app.runtime.sensors.publishing import Ramp, estimate_readings, publishable
 from app.storage import notes
 from common.quality import Quality
 from models.results import Estimate, Interval
-from tests.support.rig import PLANT, Rig, in_loop
+from tests.support.rig import PLANT, UNRAMPED, Rig, in_loop
 
 
 class Bench:
@@ -25,13 +25,15 @@ class Bench:
         guess = Interval(value, value - 1, value + 1)
         estimate = Estimate(quality, guess=guess, weights=dict.fromkeys(members, 1 / len(members)))
         before, self.estimate = self.estimate, publishable(estimate)
-        self.ramp.follow(before, self.estimate, self.now, is_step=is_step)
+        was_good = self.tags.read("grade").quality is Quality.GOOD
+        self.ramp.follow(before, self.estimate, self.now, is_step=is_step, was_good=was_good)
         return self.after(0)
 
     def after(self, seconds):
         self.now += seconds
         withheld = self.ramp.withheld(self.now)
-        self.tags.write(estimate_readings(self.spec, self.estimate, self.now, (), withheld))
+        doubts = list(filter(None, [self.ramp.doubt(self.estimate, self.now)]))
+        self.tags.write(estimate_readings(self.spec, self.estimate, self.now, doubts, withheld))
         return self.tags.read("grade").value
 
 
@@ -47,6 +49,16 @@ def test_a_step_is_spread_while_the_process_passes_at_once(bench):
     assert bench.after(30) == 21
     assert bench.show(26) == 23
     assert bench.after(90) == 26
+
+
+@pytest.mark.parametrize(("before", "seconds"), [(Quality.GOOD, 90), (Quality.UNCERTAIN, 113)])
+def test_a_ramp_is_good_only_near_its_end(bench, before, seconds):
+    bench.show(20, before)
+    bench.show(24, is_step=True)
+    bench.after(seconds - 2)
+    assert bench.tags.read("grade").reason == "Still ramping to the estimate, 24"
+    bench.after(2)
+    assert bench.tags.read("grade").quality is Quality.GOOD
 
 
 def test_a_change_of_members_is_a_step(bench):
@@ -84,7 +96,7 @@ async def becomes(rig, tag, quality):
 
 @in_loop
 async def test_quality_does_not_wait_for_the_grid(tmp_path):
-    text = PLANT.replace("[lab.feed]", '[inputs.on]\nstale_after = "7d"') + 'running = "on"'
+    text = UNRAMPED.replace("[lab.feed]", '[inputs.on]\nstale_after = "7d"') + 'running = "on"'
     async with Rig(tmp_path, text) as rig:
         await rig.post(on=1.0)
         await rig.operate(74)

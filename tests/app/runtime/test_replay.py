@@ -7,7 +7,7 @@ from sqlalchemy import text
 from app.core.tags import Reading
 from app.storage import assays, events, periods
 from common.quality import Quality
-from tests.support.rig import PERIOD, PLANT, START, Rig, in_loop, process_at
+from tests.support.rig import PERIOD, PLANT, START, UNRAMPED, Rig, in_loop, process_at
 
 
 def same(numbers):
@@ -27,7 +27,7 @@ def run_sql(rig, statement):
 
 @in_loop
 async def test_a_new_plant_learns_and_resumes_exactly(tmp_path, database_section):
-    async with Rig(tmp_path, PLANT + database_section) as rig:
+    async with Rig(tmp_path, UNRAMPED + database_section) as rig:
         assert rig.read("grade").quality is Quality.BAD
         await rig.operate(4)
         assert rig.read("grade").quality is Quality.UNCERTAIN
@@ -45,7 +45,7 @@ async def test_a_new_plant_learns_and_resumes_exactly(tmp_path, database_section
     ):
         if damage:
             run_sql(rig, damage)
-        async with Rig(tmp_path, PLANT + database_section, rig.now) as rig:
+        async with Rig(tmp_path, UNRAMPED + database_section, rig.now) as rig:
             assert await rig.estimate() == same(live)
 
 

@@ -49,6 +49,32 @@ def test_a_stuck_input_is_noticed_teaches_nothing_and_is_forgiven(rig, columns):
     assert assays_until_good(rig) <= 2
 
 
+def test_a_dead_instrument_is_noticed_though_its_last_digit_flickers(rig):
+    rig.stick([0], 200)
+    rig.faults[rig.minute + 1 : rig.minute + 200, 0] += np.resize([1e-3, 0, -1e-3], 199)
+    rig.wait(30)
+    assert "stopped moving: air" in rig.estimate().reason
+
+
+def test_an_input_that_comes_back_is_doubted_until_an_assay_has_seen_it(rig):
+    rig.stick([0], 100)
+    rig.post(confirmed=True)
+    rig.wait(110)
+    assert "is back, but the last assay lacks it: air" in rig.estimate().reason
+    assert assays_until_good(rig) <= 2
+
+
+def test_the_first_move_of_a_set_point_is_a_change():
+    rig = Rig()
+    rig.means[:, 2] = 22
+    rig.train()
+    assert is_good(rig)
+    rig.means[rig.minute + 1 :, 2] = 32
+    rig.wait(3)
+    assert "moved for the first time" in rig.estimate().reason
+    assert 1 <= assays_until_good(rig) <= 2
+
+
 def test_an_input_that_the_estimate_does_not_rest_on_may_stick(rig):
     rig.stick([2], 200)
     rig.wait(100)
@@ -221,6 +247,24 @@ def test_an_assay_sampled_before_a_change_does_not_check_it(rig):
     for minutes in (20, 10):
         rig.sensor.apply_now(rig.assay(rig.minute - minutes))
     assert "needs 2 assays" in rig.estimate().reason
+
+
+def test_composites_that_began_before_a_change_do_not_check_it(rig):
+    rig.sensor.apply_now(Change(rig.now, ("grade",), "new ore"))
+    began = rig.now - 60
+    for _ in range(2):
+        rig.wait(5)
+        truth = rig.truth(window=round((rig.now - began) / 60))
+        rig.sensor.apply_now(rig.assay(rig.minute, truth, sampled_from=began))
+    assert "needs 2 assays" in rig.estimate().reason
+
+
+def test_two_results_of_one_sample_are_one_check(rig):
+    rig.sensor.apply_now(Change(rig.now, ("grade",), "new ore"))
+    rig.wait(30)
+    for _ in range(2):
+        rig.sensor.apply_now(rig.assay(rig.minute - 5))
+    assert "needs 1 more assay" in rig.estimate().reason
 
 
 @pytest.mark.parametrize("members", [("last-assay", "levels"), None])

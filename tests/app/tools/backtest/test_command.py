@@ -40,7 +40,7 @@ def test_the_rows_the_figures_and_the_report(plant, tmp_path):
     np.testing.assert_array_equal(rows["actual"], plant["<b>grade</b>"])
     assert rows["predicted"].isna().tolist() == [True] * 2 + [False] * 198
     assert rows[2:].eval("lower <= predicted <= upper").all()
-    scored = rows.assign(held=rows["actual"].ffill().shift(2)).dropna()
+    scored = rows.assign(held=rows["actual"].ffill().shift(2)).dropna(subset=["actual", "held"])
     errors = (np.sqrt(np.mean((scored[c] - scored["actual"]) ** 2)) for c in ("predicted", "held"))
     printed = next(line for line in done.stdout.splitlines() if line.startswith("RMSE"))
     assert printed.split()[1:] == [f"{error:.4g}" for error in errors]
