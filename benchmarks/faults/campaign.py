@@ -51,6 +51,7 @@ class Episode:
     judged: float  # time
     good: float  # of that time
     misleading: float
+    late_misleading: float  # once an assay sampled in the fault has arrived
     clean_misleading: float  # on the same rows without the fault
     recovery: int | None  # assays until it is good wherever the clean run is; None if endless
 
@@ -86,7 +87,7 @@ class Counts:
 
 
 def share(episodes: Sequence[Episode], measure: str = "misleading") -> float:
-    """Of the judged time: "misleading", "clean_misleading" or "good". NaN if there is none."""
+    """One of an episode's times, over the judged time. NaN if there is none."""
     judged = sum(episode.judged for episode in episodes)
     return sum(getattr(episode, measure) for episode in episodes) / judged if judged else np.nan
 
@@ -263,13 +264,18 @@ class _Trial:
 
     def play(self, player: _Player, clean: dict[int, Estimate]) -> Episode:
         case, weights = self.case, self._weights()
-        good = misleading = clean_misleading = 0.0
+        good = misleading = late_misleading = clean_misleading = 0.0
+        tag = self.plant.spec.tag
+        since = (a.at for a in case.assays if a.tag == tag and a.sampled_at >= case.began)
+        shown_at = min(since, default=np.inf)
         recovery, was_lost = 0, False
         for row, weight in zip(self.rows.tolist(), weights.tolist(), strict=True):
             estimate = player.estimate(row, case.bad_inputs if row < case.end else frozenset())
             is_good = estimate.quality == Quality.GOOD
             good += weight * is_good
-            misleading += weight * _misleads(estimate, case.truth[row])
+            misled = weight * _misleads(estimate, case.truth[row])
+            misleading += misled
+            late_misleading += misled * bool(self.plant.received_by[row] >= shown_at)
             clean_misleading += weight * _misleads(clean[row], self.plant.truth[row])
             if row >= case.end:
                 if was_lost:
@@ -289,6 +295,7 @@ class _Trial:
             judged=float(weights.sum()),
             good=good,
             misleading=misleading,
+            late_misleading=late_misleading,
             clean_misleading=clean_misleading,
             recovery=None if self.kind.endless else recovery,
         )

@@ -53,6 +53,7 @@ def _fault_cells(episodes: Sequence[Episode]) -> list[str]:
     cells = [
         str(len(episodes)),
         _percent(share(episodes), 2),
+        _percent(share(episodes, "late_misleading"), 2),
         _percent(share(episodes, "clean_misleading"), 2),
         _percent(share(episodes, "good"), 0),
     ]
@@ -75,7 +76,7 @@ def _faults(runs: list[Counts], group: str, plants: Iterable[str]) -> str:
         rows.append(row(f"All in {plant}", lambda e, plant=plant: e.plant == plant))
     for kind in sorted({e.kind for e in found}):
         rows.append(row(f"`{kind}`", lambda e, kind=kind: e.kind == kind))
-    header = ["Fault", "Episodes", "Misleading", "Without the fault", "Good"]
+    header = ["Fault", "Episodes", "Misleading", "After an assay", "Without the fault", "Good"]
     header += ["Assays until good, median", "Worst", f"Within {JUDGED_ASSAYS}"]
     return _table(f"{group} plants, with faults", header, rows)
 

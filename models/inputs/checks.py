@@ -103,7 +103,8 @@ class Stillness:
         repeats = counted - counted[last_move, channels] + np.where(last_move, 0, self.repeats)
         moved_at = np.where(last_move, numbers[last_move - 1], self.moved_at)
         still = repeats > self.limit
-        rested = moved & is_usual & ~still[:-1] & (repeats[:-1] > 0)
+        # A rest that barely passed the limit counts too, or a limit that is too low would stay so.
+        rested = moved & is_usual & (repeats[:-1] > 0) & (repeats[:-1] <= 2 * self.limit + 1)
         self.rests.add(rested.nonzero()[1], repeats[:-1][rested])
         self.moved_at, self.repeats = moved_at[-1], repeats[-1]
         return np.where(still, moved_at, np.inf)

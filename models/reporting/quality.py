@@ -157,7 +157,7 @@ def _input_doubts(
             lacking = [name for name in lacking if name not in names]
             yield f"An input that matters {words}: {_listed(found)}"
     # The correction then stands in for that input's effect, which would count twice.
-    if (anchor := learner.assays.anchor()) and anchor.inputs:
+    if (anchor := learner.assays.anchor()) and anchor.status == "used" and anchor.inputs:
         lacked = {channels.names[c] for c in np.flatnonzero(~anchor.inputs.present)}
         if found := rests_on.among(lacked - missing - stuck):
             yield f"An input that matters is back, but the last assay lacks it: {_listed(found)}"
