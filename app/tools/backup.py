@@ -18,7 +18,7 @@ from app.core.files import replacing
 from app.core.times import iso
 from app.parts import catalogue_of, parts_of
 from app.runtime import meanings
-from app.storage import notes, tokens
+from app.storage import changes, events, notes, tokens
 from app.storage.copying import replace_rows, snapshot
 from app.storage.database import Database, StorageError, database_url, sqlite_file
 from app.storage.lock import DataLock
@@ -88,7 +88,7 @@ def restore(plant: Plant, plant_file: Path, backup: Path, *, replace: bool) -> P
             source.migrate()
             _remember_meanings(source, unpacked / _PLANT_FILE, plant_file.parent)
             if occupied:
-                _keep_revocations(database, source)
+                _keep_later_decisions(database, source)
             if not database.file:
                 if occupied:
                     back_up(plant, plant_file, aside / "backup.zip")
@@ -121,8 +121,8 @@ def _remember_meanings(restored: Database, its_plant_file: Path, folder: Path) -
             meanings.remember(connection, meanings.given(catalogue_of(plant), parts_of(plant)))
 
 
-def _keep_revocations(present: Database, restored: Database) -> None:
-    """A restore must not let anyone back in."""
+def _keep_later_decisions(present: Database, restored: Database) -> None:
+    """A restore must not let anyone back in, nor make a grade good by forgetting a change."""
     url = present.url
     if present.file:  # read-only, so that a damaged file stays as it was
         url = url.set(database=present.file.resolve().as_uri(), query={"mode": "ro", "uri": "true"})
@@ -130,6 +130,12 @@ def _keep_revocations(present: Database, restored: Database) -> None:
         known = tokens.listing(connection)
         with restored.writing() as target:
             tokens.copy_revocations(target, known)
+        recorded = changes.between(connection, None, None)
+        with restored.writing() as target:
+            kept = {event.at for event in events.of_kinds(target, ("change",))}
+            for change in reversed(recorded):
+                if change.at not in kept and change.detail["source"] == "person":
+                    events.add(target, change)
 
 
 def _spectra_models(plant: Plant) -> dict[str, Path]:

@@ -30,6 +30,13 @@ async def test_the_sensor_gives_the_numbers_that_it_gave(restored):
         assert (await rig.estimate())[:3] == pytest.approx((15.26413, 14.37186, 16.15640), abs=1e-4)
 
 
+def test_what_its_numbers_mean_is_taken_from_its_own_plant_file(restored):
+    (restored / "plant.toml").write_text(
+        PLANT.replace("[cameras.cell]", "[cameras.cell]\nlip_direction = 9\nroi = [0, 0, 99, 99]")
+    )
+    assert "note    cameras.cell" in gradecast("check", cwd=restored).stdout
+
+
 def test_an_upgrade_is_no_change_of_settings_and_keeps_the_pictures(restored):
     plant, _, sections = PLANT.partition("[plant]")[2].partition("[inputs.air]")
     with RunningService(restored, f"[inputs.air]{sections}", plant=plant) as service:

@@ -11,7 +11,7 @@ from app.core.certificates import own_certificate
 from app.core.roles import Role
 from app.core.times import iso
 from app.opcua.trust import TrustStore
-from app.storage import tokens
+from app.storage import changes, events, tokens
 from app.storage.database import open_database
 from app.tools.backup import back_up
 from tests.support import free_port, gradecast, wait_for
@@ -120,7 +120,7 @@ def test_import_and_backup_work_beside_a_running_service(tmp_path):
     assert f"Wrote {ROWS} assays" in run(tmp_path, "export", "--assays", "--out", "assays.csv")
 
 
-def test_a_restore_lets_nobody_back_in(tmp_path, database_section):
+def test_a_restore_lets_nobody_back_in_and_forgets_no_change(tmp_path, database_section):
     folder = tmp_path / "a plant #1"
     folder.mkdir()
     (folder / "plant.toml").write_text(database_section)
@@ -132,15 +132,19 @@ def test_a_restore_lets_nobody_back_in(tmp_path, database_section):
         with database.writing() as connection:
             for name in ("stays", "left"):
                 tokens.create(connection, name, Role.LAB, START)
+            events.add(connection, changes.new([], "old ore", "person", since=START, now=START))
         back_up(plant, folder / "plant.toml", folder / "before.zip")
         with database.writing() as connection:
             tokens.revoke(connection, "left", START)
+            events.add(connection, changes.new([], "new ore", "person", since=END, now=END))
     TrustStore(data_dir, "clients").distrust(dcs)
 
     run(folder, "restore", "before.zip", "--replace")
 
     with closing(open_database(plant)) as database, database.reading() as connection:
         assert [caller.name for caller in tokens.callers(connection).values()] == ["stays"]
+        reasons = [change.detail["reason"] for change in changes.between(connection, None, None)]
+        assert reasons == ["new ore", "old ore"]
     assert not TrustStore(data_dir, "clients").trusted()
 
     elsewhere = tmp_path / "new"
