@@ -172,13 +172,14 @@ class InputChecks:
         newest = _latest_row(fresh)
         before = values[newest[:-1], channels]
         moved = fresh & (rows != before)
-        # Over a gap, an input wanders with the root of the time.
-        steps = np.abs(rows - before) / np.sqrt(
-            np.maximum(times[1:] - times[newest[:-1], channels], 1)
-        )
-        jumped = moved & (steps > self.jump_limit)
+        sizes, gaps = np.abs(rows - before), np.maximum(times[1:] - times[newest[:-1], channels], 1)
+        # Over a gap, an input wanders with the root of the time. A smooth one may keep its course,
+        # for up to half of its training range.
+        steps = sizes / np.sqrt(gaps)
+        on_course = np.fmin(gaps * self.jump_limit / JUMP_FACTOR, (self.high - self.low) / 4)
+        jumped = moved & (steps > self.jump_limit) & (sizes > on_course)
         is_usual = ~jumped & (steps > 0)
-        moved_far = moved & ~(np.abs(rows - before) <= self.flicker)
+        moved_far = moved & ~(sizes <= self.flicker)
         stuck_after = np.minimum(
             self.exactly.observe(numbers, fresh, moved, is_usual),
             self.nearly.observe(numbers, fresh, moved_far, is_usual),
@@ -267,9 +268,8 @@ class InputChecks:
             if not low <= before <= high:  # it may be coming back, or moving at a new level
                 low, high = -math.inf, math.inf
             fault = Fault("jump", channel, number, math.inf, low, high, before, value - before)
-            fault.is_first_move = bool(
-                self.high[channel] - self.low[channel] <= 2 * _rounding(before)
-            )
+            width = self.high[channel] - self.low[channel]
+            fault.is_first_move = bool(width <= 2 * _rounding(before))
             self._add(fault)
             return [Finding("jumped", fault)]
         if abs(value - fault.before) < abs(fault.size) / 2:

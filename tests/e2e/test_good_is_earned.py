@@ -55,14 +55,12 @@ class Plant:
                 ]
                 api.post("/readings", json=body).raise_for_status()
 
-    def assay(self, value=None, **more):
+    def assay(self, value=None, tag="grade"):
         """Of a sample that is taken after this is called."""
         sampled_at = int(time.time()) + 3
         wait_for(lambda: time.time() > sampled_at + 0.2)
         true = round(grade_at(sampled_at) + self._random.normal(0, 0.02), 3)
-        return self.service.post_assay(
-            "grade", true if value is None else value, sampled_at, **more
-        )
+        return self.service.post_assay(tag, true if value is None else value, sampled_at)
 
     def becomes(self, quality, words="", tag="grade"):
         def reading():
@@ -92,6 +90,9 @@ def plant(tmp_path_factory):
         plant = Plant(service)
         (posting := threading.Thread(target=plant.run)).start()
         try:
+            # After a slow start, the inputs may be far enough from the history to need checking.
+            for tag in ("tail", "grade") * 2:
+                plant.assay(tag=tag)
             plant.becomes("good", tag="tail")
             plant.faults["analyser"] = readings_at(time.time())["analyser"]
             plant.watch = dcs.watch("grade")

@@ -121,6 +121,15 @@ def test_a_step_in_calibration_is_doubted_until_assays_have_checked_it(rig, size
             assert abs(rig.error()) < 0.5
 
 
+def test_a_smooth_input_may_keep_its_course_over_a_gap():
+    rig = Rig()
+    rig.means[:, 0] = np.sin((np.arange(len(rig.means)) - 3620) / 60)
+    rig.train()
+    rig.wait(40, inputs=False)
+    rig.wait(10)
+    assert "jumped" not in rig.estimate().reason
+
+
 def test_a_real_step_of_the_process_is_good_again_at_the_next_assay(rig):
     rig.means[rig.minute + 1 :, 0] += 1.5 if rig.means[rig.minute, 0] < 0 else -1.5
     rig.wait(10)

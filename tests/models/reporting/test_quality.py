@@ -42,13 +42,12 @@ def test_a_trained_sensor_knows_what_it_rests_on(rig):
 
 def test_contributions_name_the_input_that_moved(rig):
     since = rig.now
-    held = rig.means[rig.minute - 4 : rig.minute + 1, :3].mean(axis=0)
-    coming = rig.means[rig.minute + 1 : rig.minute + 101, :3]
-    coming[:] = held + rig.random.normal(0, 1e-3, coming.shape)
-    coming[:, 1] += np.minimum(np.arange(100) / 50, 1)
+    before = rig.means[rig.minute - 4 : rig.minute + 1, :2].mean(axis=0)
     rig.wait(100)
+    air, level = rig.means[rig.minute - 4 : rig.minute + 1, :2].mean(axis=0) - before
+    assert min(abs(2 * air), abs(level)) > 0.5
     moves = rig.sensor.contributions(rig.now, since)
-    assert moves.pop("level") == approx(-1, abs=0.15)
+    assert (moves.pop("air"), moves.pop("level")) == approx((2 * air, -level), abs=0.2)
     assert all(abs(move) < 0.1 for move in moves.values())
 
 
