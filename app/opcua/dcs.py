@@ -210,6 +210,7 @@ class _Link:
                 async with _session(self._server) as client:
                     await self._follow(client)
             except Exception as error:  # noqa: BLE001 - asyncua raises bare Exception too
+                _stop_if_cancelled()
                 self._fail(error)
                 delay = RETRY_SECONDS[min(self._failures, len(RETRY_SECONDS) - 1)]
                 if isinstance(error, _LOGIN_REFUSED) and self._server.password:
@@ -222,6 +223,7 @@ class _Link:
         try:
             await subscription.start()
             while True:
+                _stop_if_cancelled()
                 await _require_still_trusted(client, self._server)
                 await subscription.check()
                 if self._problem:
@@ -240,6 +242,14 @@ class _Link:
         self._problem = problem
         for name in self._inputs:
             self._deliver(name, Reading.bad(time.time(), problem))
+
+
+def _stop_if_cancelled() -> None:
+    """asyncua waits with `wait_for`, which before Python 3.12 loses a cancellation that comes
+    together with an answer or an error. The service would then never stop."""
+    task = asyncio.current_task()
+    if task and task.cancelling():
+        raise asyncio.CancelledError
 
 
 class _Subscription:

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 from pydantic import ValidationError
@@ -142,6 +142,24 @@ def test_a_server_absent_at_start_then_killed_is_followed_each_time(tmp_path, ca
         delivered.becomes("feed", None, dcs.url)
         with dcs:
             delivered.becomes("feed", 480)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_it_stops_though_a_request_swallows_the_cancellation(dcs, tmp_path, monkeypatch, fails):
+    waiting = []
+
+    async def time_of(_):
+        waiting.append(True)
+        if len(waiting) == 2:
+            with suppress(asyncio.CancelledError):
+                await asyncio.Event().wait()
+            if fails:
+                raise ConnectionError
+
+    monkeypatch.setattr(client, "_time_of", time_of)
+    with following(tmp_path, dcs.url, feed=FEED):
+        wait_for(lambda: len(waiting) == 2)
+    assert len(waiting) == 2
 
 
 def test_a_frozen_server_turns_its_values_bad_until_it_thaws(dcs, tmp_path, monkeypatch):
