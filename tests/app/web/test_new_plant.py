@@ -90,7 +90,7 @@ def test_no_number_outlives_the_service_and_the_page_recovers_unaided(screen, se
     expect(page.get_by_role("link", name="pb_grade", exact=True)).to_be_visible()
     expect(tile.locator(".number")).to_have_text("51.25")
     expect(page.get_by_role("alert")).to_be_empty()
-    screen.forgive("net::ERR_CONNECTION", "net::ERR_EMPTY_RESPONSE", "net::ERR_SOCKET")
+    screen.forgive("net::ERR_")  # the kill may come at any point of an answer
 
 
 def test_a_service_that_answers_with_a_still_heartbeat_counts_as_lost(screen, service):
